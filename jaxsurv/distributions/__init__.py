@@ -1,0 +1,1 @@
+"""Lifetime distributions. A family gives its log-hazard and cumulative hazard."""

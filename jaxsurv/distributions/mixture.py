@@ -1,0 +1,86 @@
+"""The distribution of a population whose members differ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsurv.distributions.base import Distribution, verb
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Mixture(Distribution):
+    """The population-averaged curve S(t) = sum of w_i S_i(t).
+
+    Its hazard is sum(w_i h_i S_i) / sum(w_i S_i), and its median solves S(t) = 0.5.
+
+    Args:
+        members: A distribution whose parameters have the members along their last axis.
+        weights: One per member, along the last axis. They are scaled to sum to one.
+
+    Example:
+        >>> js.Mixture(model.distribution(params, x)).survival(times)
+    """
+
+    members: Distribution
+    weights: Any = 1.0
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return super().batch_shape[:-1]
+
+    def __getitem__(self, index: Any) -> "Mixture":
+        index = (*np.index_exp[index], slice(None))
+        shape = super().batch_shape
+        return jax.tree.map(lambda a: jnp.broadcast_to(a, shape)[index], self)
+
+    def average(self, values: Array) -> Array:
+        """The weighted mean of one value per member."""
+        weights = jnp.broadcast_to(
+            self.weights, (*self.weights.shape[:-1], super().batch_shape[-1])
+        )
+        return jnp.sum(weights * jnp.where(weights == 0, 0, values), -1) / weights.sum(-1)
+
+    def _survivors(self, time: Array) -> tuple[Array, Array]:
+        """The lowest member's H, and each member's survival relative to it: no underflow."""
+        totals = self.members.cumulative_hazard(time[..., None])
+        totals = jnp.where(self.weights == 0, jnp.inf, totals)
+        lowest = jax.lax.stop_gradient(totals.min(-1, keepdims=True))
+        return lowest[..., 0], jnp.exp(jnp.where(lowest == jnp.inf, 0, lowest - totals))
+
+    @verb
+    def log_hazard(self, time: Any) -> Array:
+        alive = self._survivors(time)[1]
+        hazards = jnp.where(alive == 0, 0, self.members.hazard(time[..., None]))
+        return jnp.log(self.average(hazards * alive) / self.average(alive))
+
+    @verb
+    def cumulative_hazard(self, time: Any) -> Array:
+        risk = self.risk(time)
+        lowest, alive = self._survivors(time)
+        early = -jnp.log1p(-jnp.where(risk < 0.5, risk, 0))
+        return jnp.where(risk < 0.5, early, lowest - jnp.log(self.average(alive)))
+
+    @verb
+    def survival(self, time: Any) -> Array:
+        return self.average(self.members.survival(time[..., None]))
+
+    @verb
+    def risk(self, time: Any) -> Array:
+        return self.average(self.members.risk(time[..., None]))
+
+    @verb
+    def mean(self) -> Array:
+        return self.average(self.members.mean())
+
+    @verb
+    def rmst(self, tau: Any) -> Array:
+        return self.average(self.members.rmst(tau[..., None]))
+
+    def _log_time_near(self, total: Array) -> Array:
+        near = self.average(jnp.log(self.members.inverse_cumulative_hazard(total[..., None])))
+        return jnp.where(jnp.isinf(near), 0, near)

@@ -1,0 +1,140 @@
+"""What inference needs from a model, and the general way to get it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float
+
+from jaxsurv.distributions.base import Distribution
+from jaxsurv.inference.status import Status
+from jaxsurv.outcome import Surv
+
+if TYPE_CHECKING:
+    from jaxsurv.inference.priors import Prior
+
+
+class Model(Protocol):
+    """An immutable, hashable description of a model. `params` is any pytree of arrays.
+
+    A model may also define `objective(x, y, weights)`, which returns a faster `Objective`.
+    """
+
+    def start(self, x: Any, y: Surv, weights: Array) -> Any:
+        """Parameters at which the likelihood is finite."""
+
+    def log_likelihood(self, params: Any, x: Any, y: Surv) -> Float[Array, " rows"]:
+        """Each row's log-likelihood."""
+
+    def distribution(self, params: Any, x: Any) -> Distribution:
+        """Each row's lifetime distribution."""
+
+
+class Objective(ABC):
+    """A model and its data, as a pytree: the likelihood of a flat, unconstrained vector `u`."""
+
+    #: Where to start.
+    start: Array
+    #: The amount of information, such as the weighted number of events. Tolerances follow it.
+    size: Array
+    #: `Status.CONVERGED` unless the data rule a fit out.
+    status: Array
+
+    @abstractmethod
+    def params(self, u: Array) -> Any:
+        """The model's parameters at `u`."""
+
+    @abstractmethod
+    def contributions(self, u: Array) -> Float[Array, " rows"]:
+        """Each row's log-likelihood times its weight."""
+
+    @abstractmethod
+    def prior(self, priors: Mapping[Any, Any]) -> "Prior":
+        """The user's priors, completed by the model's defaults."""
+
+    def loss(self, u: Array) -> Array:
+        """Minus the log-likelihood."""
+        return -self.contributions(u).sum()
+
+    def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
+        """The loss, its gradient and its Hessian; of a subsample if `thin` and `thins` hold."""
+        return second_order(self.loss, u)
+
+    def scores(self, u: Array) -> Float[Array, "rows u"]:
+        """The gradient of each row's contribution."""
+        return jax.jacfwd(self.contributions)(u)
+
+    def cached(self) -> "Objective":
+        """The same objective, spending memory so that `loss` is cheap to call many times."""
+        return self
+
+    @property
+    def thins(self) -> bool:
+        """Whether the first Newton steps should use a subsample."""
+        return False
+
+    @property
+    def signs(self) -> np.ndarray | None:
+        """The regions that `u` may lie in, one per row, as constraints `sign * u >= 0`."""
+        return None
+
+
+def second_order(function: Any, u: Array) -> tuple[Array, Array, Array]:
+    """A scalar function's value, gradient and Hessian, from one trace of the function."""
+
+    def gradient(u: Array) -> tuple[Array, tuple[Array, Array]]:
+        value, slope = jax.value_and_grad(function)(u)
+        return slope, (value, slope)
+
+    hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(u)
+    return value, slope, hessian
+
+
+def weigh(values: Array, weights: Array) -> Array:
+    """`values * weights`, where a row of weight zero adds nothing even if it is not finite."""
+    return weights * jnp.where((weights == 0) & ~jnp.isfinite(values), 0, values)
+
+
+def data_status(valid: Array, events: Array) -> Array:
+    """Whether the data allow a fit."""
+    status = jnp.where(events > 0, Status.CONVERGED.value, Status.NO_EVENTS.value)
+    return jnp.where(valid, status, Status.INVALID_DATA.value).astype(jnp.int32)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class _AnyModel(Objective):
+    model: Model = field(metadata={"static": True})
+    x: Any
+    y: Surv
+    weights: Array
+    template: Any
+    start: Array
+    size: Array
+    status: Array
+
+    def params(self, u: Array) -> Any:
+        return ravel_pytree(self.template)[1](u)
+
+    def contributions(self, u: Array) -> Array:
+        return weigh(self.model.log_likelihood(self.params(u), self.x, self.y), self.weights)
+
+    def prior(self, priors: Mapping[Any, Any]) -> "Prior":
+        from jaxsurv.inference.priors import NamedPriors
+
+        return NamedPriors.of(self.template, priors)
+
+
+def objective_of(model: Model, x: Any, y: Surv, weights: Array) -> Objective:
+    """The model's own objective, or one that differentiates its log-likelihood."""
+    if hasattr(model, "objective"):
+        return model.objective(x, y, weights)
+    template = jax.tree.map(lambda a: jnp.asarray(a, weights.dtype), model.start(x, y, weights))
+    events = jnp.sum(jnp.where(y.event, weights, 0))
+    status = data_status(jnp.all(weights >= 0) & ~jnp.isnan(y.lower).any(), events)
+    return _AnyModel(model, x, y, weights, template, ravel_pytree(template)[0], events, status)

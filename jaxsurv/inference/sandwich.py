@@ -1,0 +1,24 @@
+"""Variances that allow for clusters, sampling weights or a wrong likelihood."""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
+from jaxtyping import Array, Bool, Float
+
+from jaxsurv.inference.objective import Objective
+from jaxsurv.numerics.precision import matmul
+
+
+def invert(hessian: Float[Array, "u u"], free: Bool[Array, " u"]) -> Float[Array, "u u"]:
+    """The inverse information, with no variance for coordinates that are held at a bound."""
+    both, identity = jnp.outer(free, free), jnp.eye(len(free), dtype=hessian.dtype)
+    factor = jnp.linalg.cholesky(jnp.where(both, hessian, identity))
+    return jnp.where(both, cho_solve((factor, True), identity), 0)
+
+
+def sandwich(objective: Objective, u: Array, bread: Array, cluster: Array | None) -> Array:
+    """bread @ (the outer products of each cluster's total score) @ bread, as in R's survival."""
+    scores = objective.scores(u)
+    if cluster is not None:
+        scores = jax.ops.segment_sum(scores, cluster, num_segments=len(scores))
+    return matmul(bread, matmul(matmul(scores.T, scores), bread))

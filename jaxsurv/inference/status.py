@@ -1,0 +1,43 @@
+"""How a fit ended."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """Fits report one of these as an integer array, so that a failure does not end a batch."""
+
+    CONVERGED = 0
+    INVALID_DATA = 1
+    NO_EVENTS = 2
+    NOT_UNIQUE = 3
+    INFINITE = 4
+    NOT_CONVERGED = 5
+
+    @property
+    def explanation(self) -> str:
+        """The cause and its remedy, in words."""
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Status.CONVERGED: "A finite, unique optimum was reached.",
+    Status.INVALID_DATA: (
+        "The likelihood is undefined. Look for missing or infinite values, invalid times or "
+        "weights, an event at time 0, or a single cluster."
+    ),
+    Status.NO_EVENTS: (
+        "There are no events, so the time scale cannot be estimated. Check the event indicator."
+    ),
+    Status.NOT_UNIQUE: (
+        "The estimate is not unique: some terms are constant or linearly dependent. Drop one of "
+        "them, or centre a variable before taking its powers."
+    ),
+    Status.INFINITE: (
+        "The likelihood keeps rising as an estimate goes to infinity, as when a level has no "
+        "events. Merge or drop that level, or use `js.sample`, whose priors keep it finite."
+    ),
+    Status.NOT_CONVERGED: (
+        "The optimiser did not reach an optimum. There may be none, as when there are too few "
+        "distinct event times. Simplify the model, or raise `max_steps`."
+    ),
+}

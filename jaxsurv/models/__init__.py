@@ -1,0 +1,1 @@
+"""Models: where to start, the log-likelihood of a row, and the distribution that it has."""

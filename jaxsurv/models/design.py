@@ -1,0 +1,220 @@
+"""Linear predictors: covariates, offsets, monotonic effects and ancillary parameters."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsurv.messages import refuse_rows
+from jaxsurv.numerics.precision import as_array, is_traced, matmul
+
+Params = Mapping[str, Any]
+
+
+@jax.tree_util.register_pytree_node_class
+class Design:
+    """The covariates of a regression, for when a plain matrix is not enough.
+
+    Args:
+        x: Rows x covariates, without an intercept column.
+        offset: Added to the linear predictor.
+        monotonic: `{column: D}` for columns that hold the levels 0 to D. Such a column adds
+            b * D * (the sum of the first x weights of a simplex).
+        ancillary: A matrix or `Design` for other parameters, such as `{"shape": z}`.
+        intercept: Whether there is one. A sequence names the columns of a fully coded factor,
+            which sum to one and take its place.
+        rows: With few distinct covariate patterns, put those in `x` and each row's pattern
+            here. Work that depends only on the pattern is then done once for each.
+
+    Example:
+        >>> js.Design(x, monotonic={2: 3}, ancillary={"shape": treated[:, None]})
+    """
+
+    x: Any
+    offset: Any
+    rows: Any
+    ancillary: dict[str, "Design"]
+    monotonic: tuple[tuple[int, int], ...]
+    intercept: bool | tuple[int, ...]
+
+    def __init__(
+        self,
+        x: Any,
+        *,
+        offset: Any = None,
+        monotonic: Mapping[int, int] | None = None,
+        ancillary: Mapping[str, Any] | None = None,
+        intercept: bool | Sequence[int] = True,
+        rows: Any = None,
+    ) -> None:
+        self.x = as_array(x)
+        if self.x.ndim < 2 or self.x.dtype.kind not in "biuf":
+            raise ValueError(
+                f"`x` must be a numeric matrix of rows x covariates, got {self.x.dtype} of shape "
+                f"{self.x.shape}. Use x[:, None] for one covariate, or `js.fit` for a table."
+            )
+        self.offset, self.rows = (None if a is None else as_array(a) for a in (offset, rows))
+        self.ancillary = {name: Design.of(z) for name, z in (ancillary or {}).items()}
+        self.monotonic = tuple(sorted((int(j), int(d)) for j, d in (monotonic or {}).items()))
+        self.intercept = intercept if isinstance(intercept, bool) else tuple(map(int, intercept))
+        self._check()
+
+    def _check(self) -> None:
+        named = [*dict(self.monotonic), *self.stand_ins]
+        if not all(0 <= j < self.width for j in named) or any(d < 1 for _, d in self.monotonic):
+            raise ValueError(
+                f"`monotonic` and `intercept` take columns from 0 to {self.width - 1}, and a "
+                f"monotonic column has at least one step; got {self.monotonic}, {self.intercept}."
+            )
+        if self.offset is not None and self.offset.shape[-1:] != self.x.shape[-2:-1]:
+            raise ValueError(
+                f"`offset` needs one value for each row of `x`, got shape {self.offset.shape}."
+            )
+        if is_traced(self.x, self.rows):
+            return
+        for column, steps in self.monotonic:
+            levels = np.asarray(self.x)[..., column]
+            problem = f"Monotonic column {column} is not a whole number from 0 to {steps}"
+            refuse_rows(~np.isin(levels, range(steps + 1)), problem, "Recode its levels.", levels)
+        if self.stand_ins:
+            total = np.asarray(self.x)[..., self.stand_ins].sum(-1)
+            problem = f"The `intercept` columns {self.stand_ins} do not sum to one"
+            refuse_rows(total != 1, problem, "Name every level's column.", total)
+        if self.rows is not None:
+            unknown = ~np.isin(self.rows, range(self.x.shape[-2]))
+            refuse_rows(unknown, "`rows` is not a row of `x`", "Count from 0.", self.rows)
+
+    @classmethod
+    def of(cls, x: Any) -> "Design":
+        """`x` itself if it is a design, or else the design of a plain matrix."""
+        return x if isinstance(x, Design) else cls(x)
+
+    def replace(self, **changes: Any) -> "Design":
+        """A copy with some attributes changed, unchecked."""
+        copy = object.__new__(Design)
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+    def __len__(self) -> int:
+        return len(self.x if self.rows is None else self.rows)
+
+    def __repr__(self) -> str:
+        return f"Design({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    def take(self, take: Any) -> "Design":
+        """The rows that `take(array)` picks. A single pattern stands for all rows, and stays."""
+        if self.rows is not None:
+            own = {"rows": take(self.rows)}
+        elif self.width == 0 and self.offset is None:
+            own = {"x": self.x[:1]}
+        else:
+            own = {"x": take(self.x), "offset": None if self.offset is None else take(self.offset)}
+        return self.replace(**own, ancillary={k: z.take(take) for k, z in self.ancillary.items()})
+
+    @property
+    def width(self) -> int:
+        """The number of covariates."""
+        return self.x.shape[-1]
+
+    @property
+    def stand_ins(self) -> tuple[int, ...]:
+        """The columns that take the place of an intercept."""
+        return () if isinstance(self.intercept, bool) else self.intercept
+
+    @property
+    def sources(self) -> np.ndarray:
+        """For each column of `matrix`, the covariate that it comes from; -1 for the intercept."""
+        steps = dict(self.monotonic)
+        repeats = [int(self.intercept is True), *(steps.get(j, 1) for j in range(self.width))]
+        return np.repeat(np.arange(-1, self.width), repeats)
+
+    @property
+    def anchors(self) -> np.ndarray:
+        """Which columns of `matrix` sum to one."""
+        return np.isin(self.sources, [-1, *self.stand_ins])
+
+    @property
+    def steps(self) -> np.ndarray:
+        """Which columns of `matrix` are steps of a monotonic effect."""
+        return np.isin(self.sources, list(dict(self.monotonic)))
+
+    def matrix(self, dtype: Any) -> Float[Array, "patterns columns"]:
+        """The matrix in which the predictor is linear: an indicator for each monotonic step."""
+        x = jnp.asarray(self.x, dtype)
+        if self.monotonic:
+            sources, steps = (a[self.sources >= 0] for a in (self.sources, self.steps))
+            level = np.arange(len(sources)) - np.searchsorted(sources, sources) + 1
+            x, top = x[:, sources], np.bincount(sources)[sources]
+            valid = (x >= 0) & (x <= top.astype(dtype)[None]) & (x == x.round())
+            reached = jnp.where(valid, (x >= level.astype(dtype)[None]).astype(dtype), jnp.nan)
+            x = jnp.where(steps[None], reached, x)
+        return jnp.pad(x, ((0, 0), (int(self.intercept is True), 0)), constant_values=1)
+
+    def shapes(self, prefix: str) -> "OrderedDict[str, tuple[int, ...]]":
+        """The name and shape of each parameter."""
+        shapes: OrderedDict[str, tuple[int, ...]] = OrderedDict()
+        if self.intercept is True:
+            shapes[f"{prefix}intercept"] = ()
+        if self.width or not prefix:
+            shapes[f"{prefix}coef"] = (self.width,)
+        shapes.update((f"{prefix}simplex[{j}]", (steps,)) for j, steps in self.monotonic)
+        return shapes
+
+    def expand(self, params: Params, prefix: str, dtype: Any) -> Float[Array, " columns"]:
+        """The coefficients of `matrix`."""
+        shapes = self.shapes(prefix)
+        needed = {name: shape for name, shape in shapes.items() if shape != (0,)}
+        if {name: np.shape(params[name]) for name in needed if name in params} != needed:
+            given = {name: np.shape(value) for name, value in params.items()}
+            raise ValueError(f"`params` must include the shapes {needed}, got {given}.")
+        values = {name: jnp.asarray(params.get(name, ()), dtype) for name in shapes}
+        coef, parts, done = values.get(f"{prefix}coef", jnp.zeros(0, dtype)), [], 0
+        if self.intercept is True:
+            parts.append(values[f"{prefix}intercept"][None])
+        for j, steps in self.monotonic:
+            parts += [coef[done:j], coef[j] * steps * values[f"{prefix}simplex[{j}]"]]
+            done = j + 1
+        return jnp.concatenate([*parts, coef[done:]])
+
+    def collapse(self, linear: Array, prefix: str) -> "OrderedDict[str, Array]":
+        """The parameters that `expand` to these coefficients."""
+        sources = self.sources
+        average = (np.arange(self.width)[:, None] == sources) * 1.0
+        average /= average.sum(axis=1, keepdims=True)
+        values = {
+            f"{prefix}intercept": linear[:1].sum(),
+            f"{prefix}coef": (
+                matmul(average.astype(linear.dtype), linear)
+                if self.monotonic
+                else linear[int(self.intercept is True) :]
+            ),
+        }
+        for j, steps in self.monotonic:
+            rises = linear[np.argmax(sources == j) :][:steps]
+            flat = rises.sum() == 0
+            simplex = jnp.where(flat, 1 / steps, rises / jnp.where(flat, 1, rises.sum()))
+            values[f"{prefix}simplex[{j}]"] = simplex + 0.0
+        return OrderedDict((name, values[name]) for name in self.shapes(prefix))
+
+    def predictor(self, matrix: Array, linear: Array) -> Float[Array, " patterns"]:
+        """`matrix @ linear`, plus the offset."""
+        product = matmul(matrix, linear)
+        return product if self.offset is None else product + jnp.asarray(self.offset, linear.dtype)
+
+    def spread(self, values: Any) -> Any:
+        """Give each row its pattern's value."""
+        return values if self.rows is None else jnp.take(values, self.rows, axis=0, mode="clip")
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        return (self.x, self.offset, self.rows, self.ancillary), (self.monotonic, self.intercept)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[Any, ...], children: Iterable[Any]) -> "Design":
+        self = object.__new__(cls)
+        self.x, self.offset, self.rows, self.ancillary = children
+        self.monotonic, self.intercept = static
+        return self

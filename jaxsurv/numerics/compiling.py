@@ -1,0 +1,64 @@
+"""`jax.jit` with a shorter first call, and padding that lets data sets share compiled code."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import numpy as np
+
+from jaxsurv.numerics.precision import at_top_level
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+# JAX 0.10 still has XLA's older CPU code generator, which compiles our loops in half the time.
+COMPILER_OPTIONS: dict[str, Any] = (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+)
+_ALIGNMENT = 64
+
+
+def jit(*static: str) -> Callable[[F], F]:
+    """Compile a function whose named arguments are static."""
+
+    def decorate(function: F) -> F:
+        # Only the outermost `jit` of a program may set compiler options.
+        inner = jax.jit(function, static_argnames=static)
+        outer = jax.jit(function, static_argnames=static, compiler_options=COMPILER_OPTIONS)
+
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return (outer if at_top_level() else inner)(*args, **kwargs)
+
+        return cast(F, wrapper)
+
+    return decorate
+
+
+def round_up(size: int, sizes_per_doubling: int) -> int:
+    """The next of a few fixed sizes, at most `1 / sizes_per_doubling` larger."""
+    step = max(1, 2 ** (max(size - 1, 1).bit_length() - 1) // sizes_per_doubling)
+    return -(-size // step) * step
+
+
+def pad(array: Any, size: int, fill: Any = None) -> np.ndarray:
+    """Lengthen the first axis with `fill`, or with copies of the first row.
+
+    The copy is aligned so that JAX's CPU backend reads it in place, which is several times
+    faster than the copy that JAX makes of other NumPy arrays.
+    """
+    array = np.asarray(array)
+    shape = (size, *array.shape[1:])
+    length = int(np.prod(shape)) * array.itemsize
+    raw = np.empty(length + _ALIGNMENT, np.uint8)
+    skip = -raw.ctypes.data % _ALIGNMENT
+    padded = raw[skip : skip + length].view(array.dtype).reshape(shape)
+    padded[: len(array)] = array
+    padded[len(array) :] = array[:1] if fill is None else fill
+    return padded
+
+
+def pad_rows(tree: T, rows: int, size: int) -> T:
+    """Pad every array in a pytree that has `rows` rows."""
+    return jax.tree.map(lambda a: pad(a, size) if np.shape(a)[:1] == (rows,) else a, tree)

@@ -1,0 +1,109 @@
+"""Which floating-point type a computation runs in.
+
+Importing jaxsurv changes no JAX setting. Entry points that are called on concrete data open a
+float64 scope of their own; inside a caller's transformation they follow the caller.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+from jaxtyping import Array
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+with jax.ensure_compile_time_eval():
+    _TOP_LEVEL = get_opaque_trace_state()
+
+
+def at_top_level() -> bool:
+    """Whether no `jit`, `vmap`, `grad` or other transformation is being traced."""
+    return bool(get_opaque_trace_state() == _TOP_LEVEL)
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any value is a tracer, so that it cannot be looked at."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def as_array(value: Any) -> Any:
+    """Leave JAX arrays alone and turn anything else into NumPy, which rounds nothing."""
+    if isinstance(value, jax.Array):
+        return value
+    return jnp.asarray(value) if is_traced(value) else np.asarray(value)
+
+
+def _floating(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def float_type(*trees: Any) -> np.dtype:
+    """The widest floating type among the arrays, at least float32; JAX's default if none."""
+    arrays = [leaf for leaf in jax.tree.leaves(trees) if _floating(leaf)]
+    with jax.numpy_dtype_promotion("standard"):
+        return np.promote_types(jnp.result_type(*arrays, float), np.float32)
+
+
+def cast(tree: T, dtype: Any) -> T:
+    """Convert every floating-point array in a pytree, keeping NumPy arrays on the host."""
+    return jax.tree.map(lambda a: a.astype(dtype, copy=False) if _floating(a) else a, tree)
+
+
+def to_host(tree: T) -> T:
+    """Fetch the JAX arrays in a pytree as NumPy arrays. Random keys stay as they are."""
+    return jax.tree.map(lambda a: np.asarray(a) if _is_plain_array(a) else a, tree)
+
+
+def _is_plain_array(leaf: Any) -> bool:
+    """Whether this is a JAX array that NumPy can hold."""
+    return isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def widest_type() -> np.dtype:
+    """Float64, or float32 on a TPU, which has no float64."""
+    return np.dtype(np.float32 if jax.default_backend() == "tpu" else np.float64)
+
+
+@contextmanager
+def precision(dtype: Any) -> Iterator[None]:
+    """Make `dtype` JAX's default floating type, in this thread and this block only."""
+    with jax.enable_x64(np.dtype(dtype) == np.float64):
+        yield
+
+
+def _asks_for_float64(leaves: list[Any]) -> bool:
+    if any(_floating(leaf) and leaf.dtype == np.float64 for leaf in leaves):
+        return True
+    return not any(isinstance(leaf, jax.Array) or _floating(leaf) for leaf in leaves)
+
+
+def keeps_float64(function: Callable[P, T]) -> Callable[P, T]:
+    """Compute in float64 when called directly on float64 NumPy data or on plain numbers.
+
+    With JAX in its default float32 mode, such a call returns NumPy arrays, because the next JAX
+    operation would round a float64 JAX array.
+    """
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        if jax.enable_x64.value or not at_top_level():
+            return function(*args, **kwargs)
+        tables = jax.tree.leaves((args, kwargs))
+        leaves = [np.asarray(a) if hasattr(a, "to_numpy") else a for a in tables]
+        if not _asks_for_float64(leaves):
+            return function(*args, **kwargs)
+        with precision(widest_type()):
+            return to_host(function(*args, **kwargs))
+
+    return wrapper
+
+
+def matmul(a: Any, b: Any) -> Array:
+    """`a @ b` in the full precision of its type; accelerators otherwise round the inputs."""
+    return jnp.matmul(a, b, precision="highest")
