@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from jaxsurv import datasets, plots
     from jaxsurv.frame.curves import Curves, Predictions
     from jaxsurv.frame.estimate import Estimate
-    from jaxsurv.frame.fitting import Fit, FitError, fit
+    from jaxsurv.frame.fitted import FitError
+    from jaxsurv.frame.fitting import Fit, fit
     from jaxsurv.frame.sampling import Posterior, sample
     from jaxsurv.inference.nuts import Draws, nuts
 
@@ -60,7 +61,8 @@ __all__ = [
 _LAZY = {
     "frame.curves": ("Curves", "Predictions"),
     "frame.estimate": ("Estimate",),
-    "frame.fitting": ("Fit", "FitError", "fit"),
+    "frame.fitted": ("FitError",),
+    "frame.fitting": ("Fit", "fit"),
     "frame.sampling": ("Posterior", "sample"),
     "inference.nuts": ("Draws", "nuts"),
 }

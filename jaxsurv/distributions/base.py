@@ -48,6 +48,8 @@ class Distribution(ABC):
 
     #: The parameters besides the time scale, in the order that `standard` takes them.
     ancillary: ClassVar[tuple[str, ...]] = ()
+    #: Whether the density at time 0 is finite and positive, whatever the parameters.
+    has_events_at_zero: ClassVar[bool] = False
 
     @classmethod
     def standard(cls, *predictors: Array) -> Self:
@@ -61,11 +63,6 @@ class Distribution(ABC):
     @abstractmethod
     def cumulative_hazard(self, time: Any) -> Array:
         """H(t) = -log S(t)."""
-
-    @property
-    def has_events_at_zero(self) -> bool:
-        """Whether the density at time 0 is finite and positive for all parameters."""
-        return False
 
     def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
         """log h(t) and H(t) for 0 < t < inf, with the hazard multiplied by exp(`log_ratio`).
@@ -115,7 +112,7 @@ class Distribution(ABC):
         """Each row's log-probability or log-density, given survival to its entry time."""
         dtype = float_type(self, y)
         law, y = jax.tree.map(lambda a: jnp.asarray(a, dtype), (self, y))
-        return log_likelihood(law, Bounds.of(y))
+        return log_likelihood(law, Bounds.of(y), self.has_events_at_zero)
 
     @verb
     def inverse_cumulative_hazard(self, total: Any) -> Array:

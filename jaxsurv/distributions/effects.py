@@ -17,10 +17,6 @@ class Effect(Distribution):
     baseline: Distribution
     log_factor: Any
 
-    @property
-    def has_events_at_zero(self) -> bool:
-        return self.baseline.has_events_at_zero
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
@@ -64,6 +60,10 @@ class Proportional(Effect):
     @verb
     def log_hazard(self, time: Any) -> Array:
         return self.baseline.log_hazard(time) + self.log_factor
+
+    @verb
+    def hazard(self, time: Any) -> Array:
+        return self.baseline.hazard(time) * jnp.exp(self.log_factor)
 
     @verb
     def cumulative_hazard(self, time: Any) -> Array:

@@ -1,7 +1,7 @@
 """The exponential distribution."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ class Exponential(PowerLaw):
 
     rate: Any
 
+    has_events_at_zero: ClassVar[bool] = True
+
     @classmethod
     def standard(cls, *predictors: Array) -> Self:
         return cls(1.0)
@@ -29,10 +31,6 @@ class Exponential(PowerLaw):
     @property
     def log_scale(self) -> Array:
         return -jnp.log(self.rate)
-
-    @property
-    def has_events_at_zero(self) -> bool:
-        return True
 
     def rescaled(self, log_factor: Array) -> Self:
         return type(self)(self.rate * jnp.exp(-log_factor))

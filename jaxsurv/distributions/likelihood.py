@@ -42,7 +42,7 @@ class Bounds(NamedTuple):
         )
 
 
-def log_likelihood(law: Any, bounds: Bounds) -> Array:
+def log_likelihood(law: Any, bounds: Bounds, events_at_zero: bool) -> Array:
     """log f(t) for an event, or log(S(lower) - S(upper)), less log S(entry)."""
 
     def hazards(bound: Bound) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ def log_likelihood(law: Any, bounds: Bounds) -> Array:
         return log_hazard, jnp.where(bound.used, total, 0)
 
     log_hazard, total = hazards(bounds.lower)
-    if not law.has_events_at_zero:
+    if not events_at_zero:
         log_hazard = jnp.where(bounds.lower.used, log_hazard, jnp.nan)
     result = jnp.where(bounds.exact, log_hazard, 0) - total
     if bounds.upper is not None:

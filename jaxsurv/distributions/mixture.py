@@ -38,6 +38,10 @@ class Mixture(Distribution):
         shape = super().batch_shape
         return jax.tree.map(lambda a: jnp.broadcast_to(a, shape)[index], self)
 
+    def per_member(self, values: Array) -> Array:
+        """`values`, with room for the members' axis."""
+        return values[..., None]
+
     def average(self, values: Array) -> Array:
         """The weighted mean of one value per member."""
         weights = jnp.broadcast_to(
@@ -47,16 +51,20 @@ class Mixture(Distribution):
 
     def _survivors(self, time: Array) -> tuple[Array, Array]:
         """The lowest member's H, and each member's survival relative to it: no underflow."""
-        totals = self.members.cumulative_hazard(time[..., None])
+        totals = self.members.cumulative_hazard(self.per_member(time))
         totals = jnp.where(self.weights == 0, jnp.inf, totals)
         lowest = jax.lax.stop_gradient(totals.min(-1, keepdims=True))
         return lowest[..., 0], jnp.exp(jnp.where(lowest == jnp.inf, 0, lowest - totals))
 
     @verb
     def log_hazard(self, time: Any) -> Array:
+        return jnp.log(self.hazard(time))
+
+    @verb
+    def hazard(self, time: Any) -> Array:
         alive = self._survivors(time)[1]
-        hazards = jnp.where(alive == 0, 0, self.members.hazard(time[..., None]))
-        return jnp.log(self.average(hazards * alive) / self.average(alive))
+        hazards = jnp.where(alive == 0, 0, self.members.hazard(self.per_member(time)))
+        return self.average(hazards * alive) / self.average(alive)
 
     @verb
     def cumulative_hazard(self, time: Any) -> Array:
@@ -67,11 +75,11 @@ class Mixture(Distribution):
 
     @verb
     def survival(self, time: Any) -> Array:
-        return self.average(self.members.survival(time[..., None]))
+        return self.average(self.members.survival(self.per_member(time)))
 
     @verb
     def risk(self, time: Any) -> Array:
-        return self.average(self.members.risk(time[..., None]))
+        return self.average(self.members.risk(self.per_member(time)))
 
     @verb
     def mean(self) -> Array:
@@ -79,8 +87,8 @@ class Mixture(Distribution):
 
     @verb
     def rmst(self, tau: Any) -> Array:
-        return self.average(self.members.rmst(tau[..., None]))
+        return self.average(self.members.rmst(self.per_member(tau)))
 
     def _log_time_near(self, total: Array) -> Array:
-        near = self.average(jnp.log(self.members.inverse_cumulative_hazard(total[..., None])))
+        near = self.average(jnp.log(self.members.inverse_cumulative_hazard(self.per_member(total))))
         return jnp.where(jnp.isinf(near), 0, near)

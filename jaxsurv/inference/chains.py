@@ -11,9 +11,10 @@ from numpyro.infer.util import ParamInfo
 from jaxsurv.inference.posterior import Target, find_modes, symmetric_power
 from jaxsurv.numerics.precision import matmul
 import os
+
 _SPREAD = 1.5
-_PRIOR_DRAWS = float(os.environ.get("PD",10))
-MODE=os.environ.get("MODE","fisher")
+_PRIOR_DRAWS = float(os.environ.get("PD", 10))
+MODE = os.environ.get("MODE", "fisher")
 
 
 class Whitening(NamedTuple):
@@ -132,7 +133,9 @@ def run_chain(
     return jax.lax.fori_loop(0, stage.iterations, iterate, (chain, empty))
 
 
-def tune(chains: Chain, whitening: Whitening, trace: Trace, stage: Stage) -> tuple[Chain, Whitening]:
+def tune(
+    chains: Chain, whitening: Whitening, trace: Trace, stage: Stage
+) -> tuple[Chain, Whitening]:
     """Pool the chains' step sizes, and correct the whitening for a posterior that is not normal.
 
     The correction is the geometric mean of the draws' covariance and the inverse covariance of
@@ -145,17 +148,23 @@ def tune(chains: Chain, whitening: Whitening, trace: Trace, stage: Stage) -> tup
         count = jnp.maximum(stage.iterations, 1).astype(float)
         gaps = jnp.where(kept, values - values.sum(axis=1, keepdims=True) / count, 0)
         gaps = gaps.reshape(-1, len(identity))
-        return (matmul(gaps.T, gaps) + _PRIOR_DRAWS * identity) / (count * len(values) + _PRIOR_DRAWS)
+        return (matmul(gaps.T, gaps) + _PRIOR_DRAWS * identity) / (
+            count * len(values) + _PRIOR_DRAWS
+        )
 
     factor = jnp.linalg.cholesky(covariance(trace.gradient))
     middle = symmetric_power(matmul(factor.T, matmul(covariance(trace.q), factor)), 0.25)
     change = jax.scipy.linalg.solve_triangular(factor.T, middle)
-    if MODE=="draws": change=jnp.linalg.cholesky(covariance(trace.q))
-    if MODE=="none": change=identity
+    if MODE == "draws":
+        change = jnp.linalg.cholesky(covariance(trace.q))
+    if MODE == "none":
+        change = identity
     change = jnp.where(stage.tune_whitening & jnp.isfinite(change).all(), change, identity)
     chains = chains._replace(
         q=jnp.linalg.solve(change, chains.q.T).T,
         gradient=matmul(chains.gradient, change),
-        step_size=jnp.where(stage.tune_step, jnp.exp(jnp.log(chains.step_size).mean()), chains.step_size),
+        step_size=jnp.where(
+            stage.tune_step, jnp.exp(jnp.log(chains.step_size).mean()), chains.step_size
+        ),
     )
     return chains, whitening._replace(root=matmul(whitening.root, change))

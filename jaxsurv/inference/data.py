@@ -47,7 +47,9 @@ class Data:
         objective = objective_of(model, self.x, self.y, self.weights)
         if self.cluster is None:
             return objective
-        alone = jnp.all((self.cluster == self.cluster[jnp.argmax(self.weights)]) | (self.weights == 0))
+        alone = jnp.all(
+            (self.cluster == self.cluster[jnp.argmax(self.weights)]) | (self.weights == 0)
+        )
         status = jnp.where(alone, Status.INVALID_DATA.value, objective.status)
         return replace(objective, status=status)  # type: ignore[type-var]
 
@@ -77,7 +79,9 @@ def prepare(
         )
     rows = len(y)
     x = model.design(x, rows) if hasattr(model, "design") else jax.tree.map(as_array, x)
-    weights, cluster = (_per_row(a, n, rows) for a, n in [(weights, "weights"), (cluster, "cluster")])
+    weights, cluster = (
+        _per_row(a, n, rows) for a, n in [(weights, "weights"), (cluster, "cluster")]
+    )
     if weights is not None and not is_traced(weights):
         check_weights(np.asarray(weights))
     if robust is None and not (cluster is None and is_traced(weights)):
@@ -87,7 +91,9 @@ def prepare(
     x, y = cast((x, y), dtype)
     if at_top_level() and hasattr(model, "objective") and _on_host(x):
         size = padded_size(rows)
-        weights = pad(np.broadcast_to(np.asarray(1 if weights is None else weights, dtype), rows), size, 0)
+        weights = pad(
+            np.broadcast_to(np.asarray(1 if weights is None else weights, dtype), rows), size, 0
+        )
         x, y, cluster = pad_rows((x, y, cluster), rows, size)
     elif weights is None:
         weights = (np if at_top_level() else jnp).ones(rows, dtype)

@@ -22,6 +22,7 @@ from jaxsurv.numerics.compiling import jit, round_up
 from jaxsurv.numerics.precision import at_top_level, keeps_float64
 from jaxsurv.outcome import Surv
 
+CHAINS, DRAWS, WARMUP, TARGET_ACCEPT, MAX_TREE_DEPTH = 4, 1000, 200, 0.85, 10
 _STAGE_LENGTH = 100
 
 
@@ -55,11 +56,11 @@ def nuts(
     weights: Any = None,
     cluster: Any = None,
     robust: bool | None = None,
-    chains: int = 4,
-    draws: int = 1000,
-    warmup: int = 200,
-    target_accept: float = 0.85,
-    max_tree_depth: int = 10,
+    chains: int = CHAINS,
+    draws: int = DRAWS,
+    warmup: int = WARMUP,
+    target_accept: float = TARGET_ACCEPT,
+    max_tree_depth: int = MAX_TREE_DEPTH,
     progress: Callable[[int], Any] | None = None,
 ) -> Draws:
     """Sample a model's posterior with NumPyro's NUTS kernel. Works under `jit` and `vmap`.

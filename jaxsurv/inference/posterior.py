@@ -35,7 +35,10 @@ class Target(NamedTuple):
         status = jnp.where(objective.status == Status.NO_EVENTS.value, 0, objective.status)
         adjustment = None
         if data.robust is not False:
-            unchanged = (objective.start, jnp.eye(len(objective.start), dtype=objective.start.dtype))
+            unchanged = (
+                objective.start,
+                jnp.eye(len(objective.start), dtype=objective.start.dtype),
+            )
             adjustment, own = data.choose(
                 lambda: _curvature_adjustment(objective, data.cluster), lambda: (unchanged, status)
             )
@@ -102,6 +105,8 @@ def find_modes(target: Target, chains: int) -> tuple[Array, Array]:
         gaps = modes - modes[best][None]
         distinct = jnp.sum(matmul(gaps, hessians[best]) * gaps, axis=1) > 1
         rivals = jnp.where(distinct, log_mass, -jnp.inf)
-        matters = (jnp.arange(chains) == chains - 1) & (rivals.max() > log_mass[best] - _RIVAL_LOG_MASS)
+        matters = (jnp.arange(chains) == chains - 1) & (
+            rivals.max() > log_mass[best] - _RIVAL_LOG_MASS
+        )
         chosen = jnp.where(matters, jnp.argmax(rivals), best)
     return modes[chosen], hessians[best]

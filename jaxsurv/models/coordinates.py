@@ -17,6 +17,7 @@ from jaxsurv.models.regression import MAX_MONOTONIC_TERMS, Regression, Scaling
 from jaxsurv.numerics.precision import cast
 
 import os
+
 WARP = float(os.environ.get("WARP", 0))
 
 
@@ -41,7 +42,10 @@ class RegressionPrior(Prior):
         for prefix, z in zip(objective.parts, objective.split(objective.start), strict=True):
             for entry in self.parts[prefix].entries:
                 if not entry.unbounded:
-                    value, nudge = pick(z, entry.covers), pick(self.parts[prefix].units, entry.covers) / 8
+                    value, nudge = (
+                        pick(z, entry.covers),
+                        pick(self.parts[prefix].units, entry.covers) / 8,
+                    )
                     value = jnp.exp(value) if entry.natural else value
                     inside = to_unconstrained(entry.prior, value, value + nudge, value - nudge)
                     z = z.at[np.array(entry.covers)].set(inside)
@@ -82,7 +86,9 @@ def _constrain(
         theirs |= np.isin(columns, entry.covers) & (entry.name is not None)
         if not entry.unbounded:
             value, density = from_unconstrained(entry.prior, pick(z, entry.covers))
-            values = values.at[np.array(entry.covers)].set(jnp.log(value) if entry.natural else value)
+            values = values.at[np.array(entry.covers)].set(
+                jnp.log(value) if entry.natural else value
+            )
             total, bounded = total + density.sum(), bounded | np.isin(columns, entry.covers)
 
     pieces, done = [], 0

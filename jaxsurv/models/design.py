@@ -14,6 +14,9 @@ from jaxsurv.numerics.precision import as_array, is_traced, matmul
 
 Params = Mapping[str, Any]
 
+#: Up to this many covariate patterns are worth treating one by one.
+FEW_PATTERNS = 16
+
 
 @jax.tree_util.register_pytree_node_class
 class Design:
@@ -207,7 +210,13 @@ class Design:
 
     def spread(self, values: Any) -> Any:
         """Give each row its pattern's value."""
-        return values if self.rows is None else jnp.take(values, self.rows, axis=0, mode="clip")
+        if self.rows is None:
+            return values
+        if len(values) > FEW_PATTERNS:
+            return jnp.take(values, self.rows, axis=0, mode="clip")
+        # XLA would fuse a pattern's work into a gather, and so repeat it for every row.
+        member = jnp.arange(len(values), dtype=self.rows.dtype)[:, None] == self.rows[None]
+        return matmul(values.T, member.astype(values.dtype)).T
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         return (self.x, self.offset, self.rows, self.ancillary), (self.monotonic, self.intercept)

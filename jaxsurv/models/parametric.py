@@ -132,7 +132,8 @@ class Parametric:
         self, design: Design, predictors: Sequence[Array], bounds: Bounds
     ) -> Float[Array, " rows"]:
         """Each row's log-likelihood from its predictors."""
-        return log_likelihood(self._moved(design, predictors), bounds)
+        law = self._moved(design, predictors)
+        return log_likelihood(law, bounds, self.family.has_events_at_zero)
 
     def law(self, design: Design, predictors: Sequence[Array]) -> Distribution:
         """Each row's distribution from its predictors, within the family where that is closed."""

@@ -37,7 +37,10 @@ class Entry:
 
     @property
     def unbounded(self) -> bool:
-        return not self.natural and self.prior.support in (constraints.real, constraints.real_vector)
+        return not self.natural and self.prior.support in (
+            constraints.real,
+            constraints.real_vector,
+        )
 
 
 @jax.tree_util.register_dataclass

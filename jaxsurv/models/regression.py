@@ -105,14 +105,20 @@ class Regression(Objective):
             return sums, [matmul(w, column.astype(dtype)) for column in columns]
 
         blocks = Blocks.of(len(weights), sum(len(part.sources) for part in parts))
-        sums, (total, events, time, exposure) = jax.lax.stop_gradient(blocks.sum(summarise, weights))
+        sums, (total, events, time, exposure) = jax.lax.stop_gradient(
+            blocks.sum(summarise, weights)
+        )
         firsts = jax.lax.stop_gradient(firsts)
         scalings = [Scaling.of(*each, total) for each in zip(parts, firsts, sums, strict=True)]
         valid = jnp.isfinite(total + exposure + sum(each.sum() for each in sums))
-        level = model.risk_sign * jnp.log(jnp.where(events > 0, events, 1) / exposure) - first_offset
+        level = (
+            model.risk_sign * jnp.log(jnp.where(events > 0, events, 1) / exposure) - first_offset
+        )
         width = sum(len(part.sources) for part in parts)
         zeros, log_time = jnp.zeros(width, dtype), jnp.log(time / total)
-        self = cls(model, design, y, weights, scalings, log_time, zeros, events, data_status(valid, events))
+        self = cls(
+            model, design, y, weights, scalings, log_time, zeros, events, data_status(valid, events)
+        )
         level = jnp.where(jnp.isfinite(level), level, 0) + self.time_shift(zeros)
         return replace(self, start=jnp.where(self._main_anchors, jax.lax.stop_gradient(level), 0))
 
@@ -139,7 +145,9 @@ class Regression(Objective):
         tied to the shape along a narrow curved valley, which this straightens.
         """
         pairs = zip(self.scalings[1:], self.split(u)[1:], strict=True)
-        typical = [matmul(scaling.standardise(scaling.mean[None])[0], own) for scaling, own in pairs]
+        typical = [
+            matmul(scaling.standardise(scaling.mean[None])[0], own) for scaling, own in pairs
+        ]
         effect = self.model.time_effect(typical) if self.design.anchors.any() else None
         return 0 if effect is None else effect * self.log_time
 
@@ -183,7 +191,10 @@ class Regression(Objective):
             moved = [predictor + changes[i] for i, predictor in enumerate(predictors)]
             return self.model.row_log_likelihood(design, moved, bounds)
 
-        zero, units = jnp.zeros(len(predictors), linear.dtype), jnp.eye(len(predictors), dtype=linear.dtype)
+        zero, units = (
+            jnp.zeros(len(predictors), linear.dtype),
+            jnp.eye(len(predictors), dtype=linear.dtype),
+        )
         slopes, curvatures = {}, {}
         for a, b in itertools.combinations_with_replacement(range(len(predictors)), 2):
             (value, slopes[a]), (_, curvatures[a, b]) = jax.jvp(
@@ -204,7 +215,9 @@ class Regression(Objective):
                 left, right = sides
                 if len(left) == len(right) == len(row_values):
                     return matmul(left.T * row_values[None], right)
-                reduce = [matmul(row_values, s) if len(s) == len(row_values) else s[0] for s in sides]
+                reduce = [
+                    matmul(row_values, s) if len(s) == len(row_values) else s[0] for s in sides
+                ]
                 both = len(left) != len(row_values) != len(right)
                 return jnp.outer(*reduce) * (row_values.sum() if both else 1)
 
@@ -213,7 +226,9 @@ class Regression(Objective):
 
         value, gradients, upper = self._blocks.sum(summand, self.weights, thin)
         order = range(len(gradients))
-        hessian = jnp.block([[upper[a, b] if a <= b else upper[b, a].T for b in order] for a in order])
+        hessian = jnp.block(
+            [[upper[a, b] if a <= b else upper[b, a].T for b in order] for a in order]
+        )
         gradient = jnp.concatenate(gradients)
         if linear is not u:
             jacobian = jax.jacfwd(self._linear)(u)

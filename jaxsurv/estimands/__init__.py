@@ -1,0 +1,1 @@
+"""Quantities that a fitted model implies, for single rows and for populations."""

@@ -1,0 +1,143 @@
+"""The average over a population at one set of parameters: exactly, or from a few nodes."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float
+
+from jaxsurv.distributions.base import Distribution
+from jaxsurv.distributions.mixture import Mixture
+from jaxsurv.estimands.verbs import Verb, ask
+from jaxsurv.models.design import Design, Params
+from jaxsurv.models.parametric import Parametric
+from jaxsurv.numerics.precision import matmul
+from jaxsurv.numerics.quadrature import chebyshev_rule
+
+_BLOCK_CELLS = 2**17
+
+
+class Units(NamedTuple):
+    """The independent units of a sampled population."""
+
+    index: Any  #: Each row's unit.
+    count: Any  #: How many identical individuals each unit stands for.
+
+
+class Weights(NamedTuple):
+    """A population's weights, which the Bayesian bootstrap redraws if it has units."""
+
+    given: Any
+    units: Units | None
+
+    def draw(self, key: Array | None) -> Array:
+        if self.units is None or key is None:
+            return self.given
+        key, count = jax.random.wrap_key_data(key, impl="threefry2x32"), self.units.count
+        factors = jax.lax.cond(
+            jnp.all(count == 1),
+            lambda: jax.random.exponential(key, count.shape, count.dtype),  # Far faster.
+            lambda: jax.random.gamma(key, count, dtype=count.dtype) / count,
+        )
+        return self.given * factors[self.units.index]
+
+
+class Question(NamedTuple):
+    """What to compute."""
+
+    model: Parametric
+    verb: Verb
+    individual: bool
+
+    def of(self, population: Mixture, points: Array) -> Array:
+        if not self.individual:
+            return ask(population, self.verb, points)
+        return population.average(ask(population.members, self.verb, population.per_member(points)))
+
+
+def exact(
+    question: Question, params: Params, key: Any, x: Design, weights: Weights, points: Array
+) -> Float[Array, " points"]:
+    """The sum over every row."""
+    population = Mixture(question.model.distribution(params, x), weights.draw(key))
+    width = min(len(points), max(1, _BLOCK_CELLS // len(x)))
+    blocks = jnp.pad(points, (0, -len(points) % width), mode="edge").reshape(-1, width)
+    return jax.lax.map(lambda block: question.of(population, block), blocks).ravel()[: len(points)]
+
+
+def changes(
+    question: Question, point: Array, params: Params, directions: Array, x: Design, weights: Weights
+) -> Float[Array, " directions+units"]:
+    """The derivative along directions of the parameters, then each unit's influence."""
+
+    def average(params: Params, w: Array) -> Array:
+        return question.of(Mixture(question.model.distribution(params, x), w), point)
+
+    by_params, by_weights = jax.grad(average, argnums=(0, 1))(params, weights.given)
+    result = matmul(directions, ravel_pytree(by_params)[0])
+    if weights.units is None:
+        return result
+    index, count = weights.units
+    influence = jax.ops.segment_sum(by_weights * weights.given, index, len(count))
+    return jnp.concatenate([result, influence / jnp.sqrt(count)])
+
+
+def compress(
+    model: Parametric,
+    nodes: int,
+    params: Params,
+    key: Any,
+    x: Design,
+    weights: Weights,
+    member: Float[Array, "groups rows"],
+) -> tuple[Float[Array, " nodes"], Float[Array, "rules groups nodes"]]:
+    """Stand-ins for the rows' main predictors, with weights for each group."""
+    drawn = weights.draw(key)
+    main = model.predictors(params, model.design(x), drawn.dtype)[0]
+    return chebyshev_rule(main, member * (drawn / drawn.sum())[None], nodes)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class _Nodes(Mixture):
+    """A mixture over groups x nodes, whose weights sum to one but may be negative."""
+
+    def per_member(self, values: Array) -> Array:
+        return values[..., None, None]
+
+    def average(self, values: Array) -> Array:
+        values = jnp.broadcast_to(values, (*values.shape[:-2], *self.weights.shape))
+        return matmul(values.reshape(*values.shape[:-2], -1), self.weights.ravel())
+
+    def _survivors(self, time: Array) -> tuple[Array, Array]:
+        # Where this underflows the nodes are no use anyway, and the exact sum takes over.
+        return jnp.zeros_like(time), self.members.survival(self.per_member(time))
+
+
+def from_nodes(
+    question: Question,
+    params: Params,
+    rule: tuple[Array, Array],
+    origin: Design,
+    anchors: Design,
+    points: Array,
+) -> tuple[Float[Array, "grid points"], Float[Array, "grid points"]]:
+    """The average at each grid point, and an estimate of its relative error.
+
+    Args:
+        origin: One row of each group, at the grid point where `rule` was made.
+        anchors: The same rows at each grid point.
+    """
+    model, (nodes, rules) = question.model, rule
+    start = model.predictors(params, model.design(origin), points.dtype)[0]
+
+    def by_group(a: Any) -> Array:
+        return jnp.broadcast_to(a, len(anchors)).reshape(-1, 1, len(origin), 1)
+
+    law: Distribution = jax.tree.map(by_group, model.distribution(params, anchors))
+    members = model.shift(law, (nodes[None] - start[:, None])[None, None])
+    values = jax.vmap(lambda w: question.of(_Nodes(members, w), points[None]))(rules)
+    gaps = jnp.where(values[1:] == values[:1], 0, jnp.abs(values[1:] / values[:1] - 1))
+    return values[0], gaps.max(axis=0)

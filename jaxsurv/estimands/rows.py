@@ -1,0 +1,54 @@
+"""Each row's own curve."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float
+
+from jaxsurv.distributions.mixture import Mixture
+from jaxsurv.estimands.verbs import Verb, ask, with_axis
+from jaxsurv.models.design import Design, Params
+from jaxsurv.models.parametric import Parametric
+from jaxsurv.numerics.batching import Batched
+from jaxsurv.numerics.compiling import jit
+
+
+def _curves(
+    model: Parametric, verb: Verb, params: Params, x: Design, points: Array
+) -> Float[Array, "rows points"]:
+    design = model.design(x)
+    predictors = model.predictors(params, design, points.dtype)
+    if verb == "predictor":
+        result = predictors[0][:, None]
+    else:
+        result = ask(with_axis(model.law(design, predictors)), verb, points[None])
+    return jnp.broadcast_to(result, (len(x), len(points)))
+
+
+@functools.cache
+def values(model: Parametric, verb: Verb) -> Batched:
+    """Takes draws, a design and points, and gives draws x rows x points."""
+    return Batched(functools.partial(_curves, model, verb), in_axes=(0, None, None))
+
+
+@jit("model", "verb")
+def changes(
+    model: Parametric, verb: Verb, params: Params, directions: Array, x: Design, points: Array
+) -> Float[Array, "directions rows points"]:
+    """The derivatives along some directions of the flattened parameters."""
+    flat, unravel = ravel_pytree(params)
+
+    def along(direction: Array) -> Array:
+        return jax.jvp(
+            lambda p: _curves(model, verb, unravel(p), x, points), (flat,), (direction,)
+        )[1]
+
+    return jax.vmap(along)(directions)
+
+
+@jit("model")
+def predictive(model: Parametric, draws: Params, x: Design) -> Mixture:
+    """Each row's distribution, averaged over the draws."""
+    return Mixture(jax.vmap(lambda params: model.distribution(params, x), out_axes=-1)(draws))

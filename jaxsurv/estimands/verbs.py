@@ -1,0 +1,25 @@
+"""The questions that can be put to a distribution."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxsurv.distributions.base import Distribution
+
+Verb = Literal[
+    "survival", "risk", "hazard", "cumulative_hazard", "quantile", "mean", "rmst", "predictor"
+]
+
+
+def ask(law: Distribution, verb: Verb, points: Array) -> Array:
+    """One verb at some times or probabilities. The mean is the same at all of them."""
+    if verb == "mean":
+        return jnp.broadcast_arrays(law.mean(), points)[0]
+    return getattr(law, verb)(points)
+
+
+def with_axis(law: Distribution) -> Distribution:
+    """A new last axis on each parameter. Unlike indexing, it leaves shared parameters shared."""
+    return jax.tree.map(lambda a: jnp.asarray(a)[..., None] if jnp.ndim(a) else a, law)

@@ -1,0 +1,152 @@
+"""The verbs that every kind of prediction shares, and predictions for single rows."""
+
+import functools
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxsurv.distributions.base import Distribution
+from jaxsurv.estimands import rows as kernels
+from jaxsurv.estimands.verbs import Verb
+from jaxsurv.frame.estimate import Estimate, Source
+from jaxsurv.frame.specification import Population, Specification
+from jaxsurv.frame.uncertainty import Parameters, Range
+from jaxsurv.messages import listing
+from jaxsurv.numerics.compiling import pad, round_up
+from jaxsurv.numerics.precision import precision, to_host
+
+
+class Curves(ABC):
+    """Survival curves, one for each row or grid point. Each method returns an `Estimate`."""
+
+    def __init__(
+        self, specification: Specification, parameters: Parameters, curves: pd.DataFrame, note: str
+    ) -> None:
+        self._specification, self._parameters = specification, parameters
+        self._curves, self._note = curves, note
+
+    @abstractmethod
+    def _source(self, verb: Verb, points: np.ndarray) -> Source:
+        """The numbers behind one verb."""
+
+    def survival(self, times: Any) -> Estimate:
+        """P(T > t)."""
+        return self._estimate("survival", "Survival", times, "survival")
+
+    def risk(self, times: Any) -> Estimate:
+        """P(T <= t)."""
+        return self._estimate("risk", "Risk", times, "risk")
+
+    def hazard(self, times: Any) -> Estimate:
+        """The rate of events among those still at risk."""
+        return self._estimate("hazard", "Hazard", times)
+
+    def cumulative_hazard(self, times: Any) -> Estimate:
+        """-log S(t)."""
+        return self._estimate("cumulative_hazard", "Cumulative hazard", times)
+
+    def quantile(self, p: Any) -> Estimate:
+        """The time by which a fraction `p` have had the event."""
+        return self._estimate("quantile", "Quantile of survival time", p, axis="p")
+
+    def median(self) -> Estimate:
+        """The time at which S(t) = 0.5."""
+        return self._estimate("quantile", "Median survival time", 0.5, axis=None)
+
+    def mean(self) -> Estimate:
+        """The expected survival time, which rests on the model beyond the end of follow-up."""
+        return self._estimate("mean", "Mean survival time", 0.0, axis=None)
+
+    def rmst(self, tau: Any) -> Estimate:
+        """The restricted mean survival time: the area under S from 0 to `tau`."""
+        return self._estimate("rmst", "Restricted mean survival time", tau)
+
+    def _estimate(
+        self, verb: Verb, name: str, at: Any, range_: Range = "positive", axis: str | None = "time"
+    ) -> Estimate:
+        points = _checked_points(at, axis)
+        return Estimate(
+            name,
+            self._curves,
+            None if axis is None else pd.Index(points, name=axis),
+            np.ndim(at) == 0,
+            range_,
+            self._source(verb, points.astype(self._specification.dtype)),
+            self._note,
+            None if range_ == "positive" else self.median,
+        )
+
+    def __len__(self) -> int:
+        return len(self._curves)
+
+    def __repr__(self) -> str:
+        verbs = "survival, risk, hazard, cumulative_hazard, quantile, median, mean or rmst"
+        return f"{len(self)} curves{self._note}\nAsk for their {verbs}."
+
+
+def _checked_points(at: Any, axis: str | None) -> np.ndarray:
+    points = np.array(at, ndmin=1)
+    rule = "Probabilities are from 0 to below 1" if axis == "p" else "Times are finite and from 0"
+    if points.dtype.kind not in "iuf" or points.ndim > 1 or not points.size:
+        raise ValueError(f"{rule}: give a number or a list of numbers, not {at!r:.60}.")
+    bad = ~((points >= 0) & (points < (1 if axis == "p" else np.inf)))
+    if bad.any():
+        raise ValueError(f"{rule}, but got {listing(points[bad])}.")
+    return points.astype(float)
+
+
+def padded(values: np.ndarray) -> np.ndarray:
+    """Lengthened to one of a few sizes, so that similar requests share compiled code."""
+    return pad(values, round_up(len(values), 8))
+
+
+class Predictions(Curves):
+    """One curve for each row of a table; see `Fit.predict`."""
+
+    def __init__(
+        self, specification: Specification, parameters: Parameters, population: Population
+    ) -> None:
+        rows = pd.DataFrame({"row": population.index.to_flat_index()})
+        super().__init__(specification, parameters, rows, " for each row")
+        self._design = specification.design(population.columns, len(rows))
+
+    def _source(self, verb: Verb, points: np.ndarray) -> Source:
+        model, parameters = self._specification.model, self._parameters
+
+        def tile(changes: bool, rows: np.ndarray, times: slice) -> np.ndarray:
+            chosen = pad(rows, round_up(len(rows), 2))
+            x, at = self._design.take(lambda a: a[chosen]), padded(points[times])
+            with precision(self._specification.dtype):
+                if changes:
+                    values = kernels.changes(
+                        model, verb, parameters.first, parameters.directions, x, at
+                    )
+                else:
+                    values = kernels.values(model, verb).on_host(parameters.draws, x, at)
+            return np.asarray(values)[:, : len(rows), : len(points[times])]
+
+        values, changes = (functools.partial(tile, each) for each in (False, True))
+        if parameters.directions is None:
+            return Source(values, None, parameters.count)
+        return Source(values, changes, len(parameters.directions))
+
+    @functools.cached_property
+    def lp(self) -> np.ndarray:
+        """The main linear predictor, with its intercept and offset; for a posterior, its median."""
+        return self._estimate("predictor", "Linear predictor", 0.0, "real", axis=None).value
+
+    @property
+    def crank(self) -> np.ndarray:
+        """A ranking in which higher always means higher risk: `lp`, with its sign turned if needed."""
+        return self._specification.model.risk_sign * self.lp
+
+    @functools.cached_property
+    def distr(self) -> Distribution:
+        """Each row's distribution; for a posterior, the posterior predictive one."""
+        model, draws = self._specification.model, self._parameters.draws
+        with precision(self._specification.dtype):
+            if self._parameters.directions is not None:
+                return to_host(model.distribution(self._parameters.first, self._design))
+            return to_host(kernels.predictive(model, draws, self._design))

@@ -1,0 +1,94 @@
+"""Priors by the names of a formula's terms."""
+
+import inspect
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxsurv.frame.specification import Specification
+from jaxsurv.inference.priors import check_priors, check_shape
+from jaxsurv.messages import listing
+from jaxsurv.models.coordinates import RegressionPrior
+from jaxsurv.models.priors import Entry
+
+
+def translate_priors(
+    specification: Specification, priors: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """The user's priors under the array level's names."""
+    given, translated, used = check_priors(priors), {}, set()
+    classes = {p.key for p in specification.parameters if not p.is_weight}
+    classes |= {name for name in specification.predictors if f"{name}:intercept" in classes}
+    known = sorted(classes)
+    for parameter in specification.parameters:
+        prefix, key = parameter.key.rpartition(":")[0], parameter.key
+        prefix, names = prefix and f"{prefix}:", [parameter.name]
+        if parameter.term is not None and parameter.is_weight:
+            names = [f"{prefix}simplex:{parameter.term.label}"]
+        elif parameter.term is not None:
+            key, names = f"{key}[{parameter.position[0]}]", [*names, prefix + parameter.term.label]
+        known += names
+        for name in (name for name in reversed(names) if name in given):
+            if name in classes:
+                raise ValueError(
+                    f"The prior {name!r} could be a class or a term. Rename the column."
+                )
+            if not parameter.is_weight:
+                check_shape(name, given[name], ())
+            translated[key] = given[name]
+            used.add(name)
+    if unknown := set(given) - used - classes:
+        raise ValueError(
+            f"No parameter takes the prior {listing(sorted(unknown))}. "
+            f"Choose from {', '.join(map(repr, list(Counter(known))[:40]))}."
+        )
+    return translated | {name: prior for name, prior in given.items() if name in classes}
+
+
+def describe_priors(specification: Specification, prior: RegressionPrior) -> pd.DataFrame:
+    """A table of the priors that a posterior was sampled with."""
+    rows = {}
+    for name, predictor in sorted(specification.predictors.items()):
+        prefix = f"{name}:" if name else ""
+        part = prior.parts[prefix]
+        labels = ["Intercept"] * (predictor.intercept is True)
+        for j, column in enumerate(predictor.names):
+            labels += [column] * (len(predictor.monotonic.get(j, "01")) - 1)
+        stand_ins = () if isinstance(predictor.intercept, bool) else predictor.intercept
+        levels = {"Intercept", *(predictor.names[j] for j in stand_ins)}
+        covered = [(c, i, entry) for entry in part.entries for i, c in enumerate(entry.covers)]
+        for column, position, entry in sorted(covered, key=lambda each: each[0]):
+            subject = "coefficient"
+            if labels[column] in levels and (entry.name is None or predictor.intercept is True):
+                subject = f"{name if entry.natural else 'intercept'} at mean covariates"
+                if not name and entry.name is None and specification.model.form == "ph":
+                    subject += " and mean follow-up time"
+            rows[prefix + labels[column]] = _row(entry, position, subject)
+        for entry in part.simplexes:
+            rows[f"{prefix}simplex:{labels[entry.covers[0]]}"] = _row(entry, None, "weights")
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["prior", "on", "source"])
+    return table.rename_axis("term")
+
+
+def _row(entry: Entry, position: int | None, subject: str) -> list[str]:
+    return [_spell(entry.prior, position), subject, "default" if entry.name is None else "user"]
+
+
+def _spell(value: Any, position: int | None) -> str:
+    """A distribution as its constructor call, with each vector argument at one position."""
+    if hasattr(value, "log_prob"):
+        position = None if value.event_shape else position
+        names = [
+            name for name in inspect.signature(type(value)).parameters if name != "validate_args"
+        ]
+        shown = [getattr(value, name) for name in names if getattr(value, name, None) is not None]
+        return f"{type(value).__name__}({', '.join(_spell(each, position) for each in shown)})"
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or array.ndim > 1:
+        return "..."
+    if array.ndim == 0 or position is not None:
+        return f"{array.flat[(position or 0) % array.size] + 0:.4g}"
+    return f"[{', '.join(f'{each:.4g}' for each in array)}]"

@@ -1,0 +1,184 @@
+"""Columns of pandas, polars and Arrow tables and of dicts, as numbers or labels."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxsurv.messages import listing, refuse_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A categorical or text column: each row's position in `levels`, or -1 if it is missing."""
+
+    codes: np.ndarray
+    levels: tuple[str, ...]
+    #: Whether the table says that it is categorical, rather than holding plain text.
+    declared: bool = False
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Labels":
+        return replace(self, codes=self.codes[rows])
+
+    def lookup(self, values: Iterable[Any], missing: Any = np.nan) -> np.ndarray:
+        """Each row's entry in a list that has one for each level."""
+        return np.array([*values, missing])[self.codes]
+
+    def text(self) -> np.ndarray:
+        return np.array([*self.levels, None], object)[self.codes]
+
+    def used(self) -> tuple[str, ...]:
+        """The levels that some row has."""
+        counts = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        return tuple(level for level, count in zip(self.levels, counts, strict=True) if count)
+
+
+Column = np.ndarray | Labels
+
+
+def label(value: Any) -> str:
+    """A level's name, which is the same whether it is stored as 1, 1.0 or "1"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    return " ".join(str(value).split())
+
+
+def is_missing(column: Column) -> np.ndarray:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+def as_labels(column: Column) -> Labels:
+    """Any column as a factor."""
+    if isinstance(column, Labels):
+        return column
+    codes, values = pd.factorize(column, sort=True)
+    return Labels(codes, tuple(map(label, values)), declared=True)
+
+
+def parse_numbers(levels: Iterable[str]) -> np.ndarray:
+    """The number that each level spells, or NaN."""
+    text = pd.Series(list(levels), dtype=object).str.lower().replace({"true": "1", "false": "0"})
+    return pd.to_numeric(text, errors="coerce").to_numpy(float)
+
+
+def as_numbers(column: Column, name: str, remedy: str = "") -> np.ndarray:
+    """Any column as float64, if every value in it is a number."""
+    if not isinstance(column, Labels):
+        return np.asarray(column, float)
+    numbers = column.lookup(parse_numbers(column.levels))
+    bad = np.isnan(numbers) & (column.codes >= 0)
+    if bad.any():
+        refuse_rows(
+            bad,
+            f"`{name}` must hold numbers, but has text",
+            "Correct those values, or say how they are written when reading the file, as in "
+            f"pd.read_csv(..., decimal=',', thousands='.', na_values=['n/a']). {remedy}".strip(),
+            column.text(),
+        )
+    return numbers
+
+
+def read_column(values: Any, name: str) -> Column:
+    """A copy of one column, as numbers with NaN where missing, or as labels."""
+    series = values if isinstance(values, pd.Series) else pd.Series(values)
+    if series.dtype == object:
+        series = series.infer_objects()
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind == "O":
+        series = series.array.__arrow_array__().to_pandas()
+    kind = series.dtype.kind
+    if kind in "mM":
+        what = f"{name} / pd.Timedelta(days=1)" if kind == "m" else f"({name} - origin).dt.days"
+        raise TypeError(
+            f"`{name}` holds {'durations' if kind == 'm' else 'dates'}, so its unit is unclear. "
+            f"Convert it to a number first, for example {what}."
+        )
+    if kind in "biu" and isinstance(series.dtype, np.dtype):
+        return series.to_numpy(copy=True)  # Long identifiers would not survive as floats.
+    if kind in "biuf":
+        return series.to_numpy(float, na_value=np.nan, copy=True)
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    codes, found = (series.cat.codes, series.cat.categories) if declared else pd.factorize(series)
+    names = [label(value) for value in found]
+    if not declared and {*names} <= {"True", "False"}:
+        return Labels(codes, tuple(names)).lookup(float(name == "True") for name in names)
+    levels = [level for level in (dict.fromkeys(names) if declared else sorted({*names})) if level]
+    positions = pd.Index(levels, dtype=object).get_indexer([*names, ""])
+    ordered = declared and series.cat.ordered
+    return Labels(positions[np.asarray(codes)], tuple(levels), declared, bool(ordered))
+
+
+class Table:
+    """A user's table, whose columns are read when they are asked for."""
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, Mapping):
+            data = _frame_of_dict(data)
+        if not isinstance(data, pd.DataFrame):
+            data = _other_table(data)
+        self._data, self.rows = data, len(data)
+        self._keys = list(data.columns)
+        self.names = [str(key).strip() for key in self._keys]
+        self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(self.rows)
+        if self.rows == 0:
+            raise ValueError("The table has no rows.")
+
+    def read(self, names: Iterable[str]) -> dict[str, Column]:
+        """The named columns."""
+        return {name: read_column(self._series(name), name) for name in dict.fromkeys(names)}
+
+    def _series(self, name: str) -> pd.Series:
+        if self.names.count(name) > 1:
+            raise ValueError(f"The table has several columns named `{name}`; rename them.")
+        if name not in self.names:
+            lowered = {other.lower(): other for other in self.names}
+            close = difflib.get_close_matches(name.lower(), lowered, n=1)
+            hint = f"Did you mean `{lowered[close[0]]}`? " if close else ""
+            raise ValueError(
+                f"The table has no column `{name}`. {hint}Its columns are {listing(self.names)}."
+            )
+        column = self._data[self._keys[self.names.index(name)]]
+        return column if isinstance(column, pd.Series) else _narwhals_series(column)
+
+
+def _frame_of_dict(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    lengths = {name: len(values) for name, values in columns.items() if np.ndim(values)}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"The columns differ in length: {lengths}.")
+    # Columns pair up by position; pandas would align them by index.
+    plain = {
+        name: np.asarray(v) if hasattr(v, "__array__") and not hasattr(v, "categories") else v
+        for name, v in ((name, getattr(v, "array", v)) for name, v in columns.items())
+    }
+    return pd.DataFrame(plain, index=pd.RangeIndex(max(lengths.values(), default=1)), copy=False)
+
+
+def _other_table(data: Any) -> Any:
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise TypeError(
+            "The data must be a pandas, polars or Arrow table, or a dict of columns; "
+            f"got {type(data).__name__}."
+        )
+    return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+
+
+def _narwhals_series(column: Any) -> pd.Series:
+    import narwhals as nw
+
+    if column.implementation.is_pyarrow():
+        return column.to_native().to_pandas()
+    if column.dtype == nw.Enum:
+        return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories, ordered=True))
+    # A polars Categorical has no order of its own, so its levels are sorted like text.
+    return pd.Series(
+        column.to_numpy(), dtype="category" if column.dtype == nw.Categorical else None
+    )

@@ -1,0 +1,86 @@
+"""Two kinds of uncertainty: posterior draws, and the delta method."""
+
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+
+IntervalMethod = Literal["equal_tailed", "hdi"]
+#: The range of a quantity, which decides the scale of a delta-method interval.
+Range = Literal["real", "positive", "survival", "risk"]
+
+
+class Parameters(NamedTuple):
+    """A model's parameters, with a leading axis of posterior draws or of one estimate."""
+
+    draws: Mapping[str, np.ndarray]
+    #: For an estimate, rows of flattened parameters whose outer products sum to its covariance.
+    directions: np.ndarray | None = None
+
+    @classmethod
+    def normal(cls, params: Mapping[str, np.ndarray], covariance: np.ndarray) -> "Parameters":
+        # Factorising the correlations keeps every digit when the parameters' units differ.
+        errors = np.sqrt(np.abs(np.diagonal(covariance)))
+        divisor = np.where(errors > 0, errors, 1)
+        values, vectors = np.linalg.eigh(covariance / np.outer(divisor, divisor))
+        directions = (errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))).T
+        return cls(jax.tree.map(lambda a: a[None], params), directions)
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.draws.values())))
+
+    @property
+    def first(self) -> Any:
+        return jax.tree.map(lambda a: a[0], self.draws)
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"`level` must be between 0 and 1, like 0.95; got {level}.")
+
+
+def normal_quantile(level: float) -> float:
+    """How many standard errors an interval reaches each way."""
+    check_level(level)
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+def quantiles(draws: np.ndarray, probabilities: Any) -> np.ndarray:
+    """Type-7 quantiles along the last axis, on a new first one. Draws may be infinite."""
+    ordered, position = np.sort(draws), np.asarray(probabilities) * (draws.shape[-1] - 1)
+    low, high = (ordered[..., round_(position).astype(int)] for round_ in (np.floor, np.ceil))
+    with np.errstate(invalid="ignore"):
+        values = np.where(low == high, low, low + (high - low) * (position % 1))
+    return np.moveaxis(np.where(np.isnan(ordered[..., -1:]), np.nan, values), -1, 0)
+
+
+def interval_of_draws(draws: np.ndarray, level: float, method: IntervalMethod) -> np.ndarray:
+    """Lower and upper limits, from draws along the last axis."""
+    check_level(level)
+    if method == "equal_tailed":
+        return quantiles(draws, [(1 - level) / 2, (1 + level) / 2])
+    if method != "hdi":
+        raise ValueError(f"`method` must be 'equal_tailed' or 'hdi', got {method!r}.")
+    from arviz_stats.base import array_stats
+
+    with np.errstate(invalid="ignore"):
+        return np.moveaxis(array_stats.hdi(draws, level), -1, 0)
+
+
+def delta_interval(value: np.ndarray, error: np.ndarray, level: float, range_: Range) -> np.ndarray:
+    """Lower and upper limits, symmetric on the log scale or that of log(-log S) if bounded."""
+    reach = np.multiply.outer([-1, 1], normal_quantile(level) * error)
+    with np.errstate(all="ignore"):
+        if range_ == "real":
+            return value + reach
+        if range_ == "positive":
+            limits = value * np.exp(reach / value)
+        else:
+            total = -np.log(value) if range_ == "survival" else -np.log1p(-value)
+            totals = total * np.exp(reach / (total * np.exp(-total)))
+            limits = np.exp(-totals[::-1]) if range_ == "survival" else -np.expm1(-totals)
+    at_edge = (value == 0) | (value == (np.inf if range_ == "positive" else 1))
+    return np.where(at_edge, value, limits)

@@ -1,0 +1,86 @@
+"""Curves over time, with ribbons."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsurv.plots import canvas
+
+_MOST_RIBBONS, _MOST_CURVES = 12, 5000
+
+
+def curves(
+    estimate: canvas.Plottable,
+    levels: float | Sequence[float],
+    medians: np.ndarray | None,
+    *,
+    bounded: bool,
+    panels: bool,
+    ax: Any,
+    save: str | Path | None,
+) -> Any:
+    """Draw for `Estimate.plot`. More than 12 curves are drawn as thin lines without ribbons."""
+    assert estimate.points is not None
+    count = len(estimate.curves)
+    if count > (_MOST_RIBBONS if panels else _MOST_CURVES):
+        raise ValueError(
+            f"A figure can show {_MOST_CURVES} curves or {_MOST_RIBBONS} panels, not {count}. "
+            "Plot fewer rows, or their average."
+        )
+    order, few = np.argsort(estimate.points), count <= _MOST_RIBBONS
+    x, value = estimate.points.to_numpy()[order], estimate.value[:, order]
+    levels = canvas.sorted_levels(levels) if few else []
+    bands = [np.array(estimate.interval(level))[..., order] for level in levels]
+    title, names = canvas.curve_names(estimate)
+    axes, lines = canvas.make_axes(ax, count if panels else 1), []
+
+    for i, colour in enumerate(canvas.colours(count)):
+        own = axes[i if panels else 0]
+        for low, high in (band[:, i] for band in bands):
+            own.fill_between(x, low, high, color=colour, alpha=0.2 / len(bands) ** 0.4, linewidth=0)
+        lines += own.plot(x, value[i], color=colour, linewidth=1.8 if few else 0.5, label=names[i])
+        if medians is not None and x[0] <= medians[i] <= x[-1]:
+            path = [x[0], medians[i], medians[i]], [0.5, 0.5, 0]
+            own.plot(*path, color=colour, linestyle="--", linewidth=1)
+        if panels:
+            own.set_title(names[i])
+
+    for own in axes:
+        own.set_xlabel("Time" if estimate.points.name == "time" else "Probability")
+        own.margins(x=0)
+        if estimate.neutral is not None:
+            own.axhline(estimate.neutral, color="0.3", linestyle=":", linewidth=1)
+        if bounded:
+            own.set_ylim(0, 1.01)
+    if estimate.neutral == 1 and not (value <= 0).any():
+        _ratio_scale(axes)
+    axes[0].set_ylabel(canvas.plain(estimate.name))
+    if few and title and not panels:
+        axes[0].legend(lines, names, title=title, frameon=False)
+    if levels:
+        note = canvas.describe_levels(levels)
+        axes[-1].annotate(
+            note,
+            (1, 1),
+            xycoords="axes fraction",
+            ha="right",
+            va="top" if panels else "bottom",
+            color="0.4",
+            fontsize="small",
+        )
+    return canvas.finish(axes, save, own_figure=ax is None)
+
+
+def _ratio_scale(axes: np.ndarray) -> None:
+    """A logarithmic axis, on which a ratio and its inverse are equally far from one."""
+    from matplotlib.ticker import NullFormatter, LogLocator
+
+    for own in axes:
+        own.set_yscale("log")
+        low, high = own.get_ylim()
+        steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 8 else (1, 1.5, 2, 3, 5, 7)
+        own.yaxis.set_major_locator(LogLocator(subs=steps))
+        own.yaxis.set_major_formatter("{x:g}")
+        own.yaxis.set_minor_formatter(NullFormatter())
