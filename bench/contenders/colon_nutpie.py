@@ -47,7 +47,7 @@ def main(data_file, draws_file):
     for seed in range(1, RUNS + 1):
         start = time.perf_counter()
         trace = nutpie.sample(
-            compiled, chains=4, cores=1, seed=seed, adaptation="low_rank", progress_bar=False
+            compiled, chains=4, cores=1, seed=seed, low_rank_modified_mass_matrix=True, progress_bar=False
         )
         times.append(time.perf_counter() - start)
         answers.append(trace.posterior["terms"].values.transpose(2, 0, 1).tolist())

@@ -10,11 +10,9 @@ from numpyro.infer.util import ParamInfo
 
 from jaxsurv.inference.posterior import Target, find_modes, symmetric_power
 from jaxsurv.numerics.precision import matmul
-import os
 
-_SPREAD = 1.5
-_PRIOR_DRAWS = float(os.environ.get("PD", 10))
-MODE = os.environ.get("MODE", "fisher")
+_SPREAD = 1.5  # Of the starting points, in posterior standard deviations.
+_PRIOR_DRAWS = 10  # The weight of the current whitening when it is corrected.
 
 
 class Whitening(NamedTuple):
@@ -155,10 +153,6 @@ def tune(
     factor = jnp.linalg.cholesky(covariance(trace.gradient))
     middle = symmetric_power(matmul(factor.T, matmul(covariance(trace.q), factor)), 0.25)
     change = jax.scipy.linalg.solve_triangular(factor.T, middle)
-    if MODE == "draws":
-        change = jnp.linalg.cholesky(covariance(trace.q))
-    if MODE == "none":
-        change = identity
     change = jnp.where(stage.tune_whitening & jnp.isfinite(change).all(), change, identity)
     chains = chains._replace(
         q=jnp.linalg.solve(change, chains.q.T).T,

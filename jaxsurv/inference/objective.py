@@ -62,7 +62,7 @@ class Objective(ABC):
         return -self.contributions(u).sum()
 
     def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
-        """The loss, its gradient and its Hessian; of a subsample if `thin` and `thins` hold."""
+        """The loss, its gradient and its Hessian; estimated from a subsample if `thin`."""
         return second_order(self.loss, u)
 
     def scores(self, u: Array) -> Float[Array, "rows u"]:

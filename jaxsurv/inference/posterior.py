@@ -30,7 +30,7 @@ class Target(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, data: Data, priors: Mapping[str, Any]) -> "Target":
-        objective = data.objective(model)
+        objective = data.objective(model).cached()
         # With proper priors, data without events still have a posterior.
         status = jnp.where(objective.status == Status.NO_EVENTS.value, 0, objective.status)
         adjustment = None
@@ -43,7 +43,7 @@ class Target(NamedTuple):
                 lambda: _curvature_adjustment(objective, data.cluster), lambda: (unchanged, status)
             )
             status = jnp.where(status == Status.CONVERGED.value, own, status)
-        return cls(objective.cached(), objective.prior(priors), adjustment, status)
+        return cls(objective, objective.prior(priors), adjustment, status)
 
     def potential(self, z: Array) -> Array:
         """Minus the log posterior density, up to a constant."""

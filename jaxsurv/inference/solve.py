@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
+from jaxsurv.inference.head_start import HeadStart
 from jaxsurv.inference.newton import NewtonState, newton, project
 from jaxsurv.inference.objective import Objective
 from jaxsurv.inference.status import Status
 
 NEWTON_STEPS, OPTAX_STEPS = 200, 20_000
-_SUBSAMPLE_STEPS, _FLAT_STEPS = 10, 4
+_FLAT_STEPS = 4
 
 
 class Solution(NamedTuple):
@@ -39,8 +40,8 @@ class _Tolerances(NamedTuple):
         if size.dtype == jnp.float32:
             return cls(size * 1e-9, size * 1e-8, 1e-3, 2e4)
         # The last step is always taken, so this bounds only the relative error of the Hessian:
-        # from 1e-8 in small samples to 1e-5 in huge ones, where another pass is expensive.
-        relative = jnp.clip(size * 4e-12, 1e-8, 1e-5)
+        # from 1e-8 in small samples to 3e-5 in huge ones, where another pass is expensive.
+        relative = jnp.clip(size * 4e-11, 1e-8, 3e-5)
         return cls(size * relative**2, size * 1e-9, 1e-4, 1e11)
 
 
@@ -49,11 +50,10 @@ class _Search(NamedTuple):
     newton: NewtonState
     hessian: Array
     first_inflation: Array
-    thin: Array  #: Still on the subsample.
-    borrowed: Array  #: `u` is the subsample's optimum, not yet tried on all rows.
     flat: Array
     steps: Array
     status: Array
+    head_start: HeadStart | None
 
 
 def _search(
@@ -68,19 +68,17 @@ def _search(
     slack = 64 * jnp.finfo(size.dtype).eps * size
 
     def step(now: _Search) -> _Search:
-        value, gradient, hessian = derivatives(now.u, now.thin if thins else None)
+        head = now.head_start
+        value, gradient, hessian = derivatives(now.u, None if head is None else head.thin)
+        if head is not None:
+            head, gradient, hessian = head.correct(now.u, gradient, hessian)
         updates, state = optimizer.update(
             gradient, now.newton, now.u, value=value, hessian=hessian, sign=sign, slack=slack
         )
-        u, thin, borrowed = now.u + updates, now.thin, now.borrowed
-        counts, undefined = state.accepted, state.value == jnp.inf
-        if thins:
-            near = state.accepted & (state.decrement < 1e-4 * size)
-            leave = now.thin & (near | (now.steps >= _SUBSAMPLE_STEPS))
-            misled = now.borrowed & ~(state.accepted & (state.decrement < size))
-            u, thin, borrowed = jnp.where(misled, start, u), now.thin & ~leave, leave
-            state = state._replace(value=jnp.where(leave | misled, jnp.inf, state.value))
-            counts, undefined = (a & ~now.thin & ~misled for a in (counts, undefined))
+        u, counts, undefined = now.u + updates, state.accepted, state.value == jnp.inf
+        if head is not None:
+            head, u, state, exact = head.advance(u, state, start, size, now.steps)
+            counts, undefined = counts & exact, undefined & exact
         small = jnp.all(jnp.abs(state.direction) <= tolerance.step * (1 + jnp.abs(u) / 16))
         flat = now.flat + (counts & ~small & (state.decrement < tolerance.flat))
         status = jnp.where(flat >= _FLAT_STEPS, Status.INFINITE.value, now.status)
@@ -89,19 +87,17 @@ def _search(
         status = jnp.where(undefined, Status.INVALID_DATA.value, status)
         unseen = counts & jnp.isinf(now.first_inflation)
         first = jnp.where(unseen, state.inflation, now.first_inflation)
-        return _Search(u, state, hessian, first, thin, borrowed, flat, now.steps + 1, status)
+        return _Search(u, state, hessian, first, flat, now.steps + 1, status, head)
 
-    zero = jnp.int32(0)
     first = _Search(
         start,
         optimizer.init(start),
-        jnp.zeros(start.shape * 2, start.dtype),
-        jnp.full_like(start, jnp.inf),
-        jnp.array(thins),
-        jnp.array(False),
-        zero,
-        zero,
-        jnp.int32(Status.NOT_CONVERGED),
+        hessian=jnp.zeros(start.shape * 2, start.dtype),
+        first_inflation=jnp.full_like(start, jnp.inf),
+        flat=jnp.int32(0),
+        steps=jnp.int32(0),
+        status=jnp.int32(Status.NOT_CONVERGED),
+        head_start=HeadStart.at(start) if thins else None,
     )
     return jax.lax.while_loop(
         lambda now: (now.status == Status.NOT_CONVERGED.value) & (now.steps < max_steps),

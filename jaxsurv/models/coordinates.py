@@ -13,12 +13,9 @@ from jaxtyping import Array
 from jaxsurv.inference.priors import Prior, from_unconstrained, to_unconstrained
 from jaxsurv.models.design import Design
 from jaxsurv.models.priors import PredictorPriors, pick, resolve
-from jaxsurv.models.regression import MAX_MONOTONIC_TERMS, Regression, Scaling
+from jaxsurv.models.regression import MAX_MONOTONIC_TERMS, Regression
+from jaxsurv.models.scaling import Scaling
 from jaxsurv.numerics.precision import cast
-
-import os
-
-WARP = float(os.environ.get("WARP", 0))
 
 
 @jax.tree_util.register_dataclass
@@ -71,9 +68,8 @@ class RegressionPrior(Prior):
 
 def _simplex(z: Array) -> tuple[Array, Array]:
     """The logarithms of weights that sum to one, and the log Jacobian."""
-    logits = jnp.pad(z + WARP * z**3, (0, 1))
-    log_weights = jax.nn.log_softmax(logits)
-    return log_weights, log_weights.sum() + jnp.log(1 + 3 * WARP * z**2).sum()
+    log_weights = jax.nn.log_softmax(jnp.pad(z, (0, 1)))
+    return log_weights, log_weights.sum()
 
 
 def _constrain(

@@ -119,6 +119,16 @@ class Design:
         return self.replace(**own, ancillary={k: z.take(take) for k, z in self.ancillary.items()})
 
     @property
+    def parts(self) -> dict[str, "Design"]:
+        """This design and each ancillary one, by the prefix of their parameters' names."""
+        return {"": self} | {f"{name}:": self.ancillary[name] for name in sorted(self.ancillary)}
+
+    @property
+    def size(self) -> int:
+        """The number of linear coefficients of all parts."""
+        return sum(len(part.sources) for part in self.parts.values())
+
+    @property
     def width(self) -> int:
         """The number of covariates."""
         return self.x.shape[-1]
@@ -130,23 +140,23 @@ class Design:
 
     @property
     def sources(self) -> np.ndarray:
-        """For each column of `matrix`, the covariate that it comes from; -1 for the intercept."""
+        """For each linear coefficient, the covariate that it belongs to; -1 for the intercept."""
         steps = dict(self.monotonic)
         repeats = [int(self.intercept is True), *(steps.get(j, 1) for j in range(self.width))]
         return np.repeat(np.arange(-1, self.width), repeats)
 
     @property
     def anchors(self) -> np.ndarray:
-        """Which columns of `matrix` sum to one."""
+        """Which linear coefficients belong to columns that sum to one."""
         return np.isin(self.sources, [-1, *self.stand_ins])
 
     @property
     def steps(self) -> np.ndarray:
-        """Which columns of `matrix` are steps of a monotonic effect."""
+        """Which linear coefficients are steps of a monotonic effect."""
         return np.isin(self.sources, list(dict(self.monotonic)))
 
-    def matrix(self, dtype: Any) -> Float[Array, "patterns columns"]:
-        """The matrix in which the predictor is linear: an indicator for each monotonic step."""
+    def matrix(self, dtype: Any) -> Float[Array, "columns patterns"]:
+        """The transposed covariates, with an indicator for each monotonic step and no intercept."""
         x = jnp.asarray(self.x, dtype)
         if self.monotonic:
             sources, steps = (a[self.sources >= 0] for a in (self.sources, self.steps))
@@ -155,7 +165,7 @@ class Design:
             valid = (x >= 0) & (x <= top.astype(dtype)[None]) & (x == x.round())
             reached = jnp.where(valid, (x >= level.astype(dtype)[None]).astype(dtype), jnp.nan)
             x = jnp.where(steps[None], reached, x)
-        return jnp.pad(x, ((0, 0), (int(self.intercept is True), 0)), constant_values=1)
+        return x.T
 
     def shapes(self, prefix: str) -> "OrderedDict[str, tuple[int, ...]]":
         """The name and shape of each parameter."""
@@ -168,7 +178,7 @@ class Design:
         return shapes
 
     def expand(self, params: Params, prefix: str, dtype: Any) -> Float[Array, " columns"]:
-        """The coefficients of `matrix`."""
+        """The linear coefficients: the intercept, if any, and one for each row of `matrix`."""
         shapes = self.shapes(prefix)
         needed = {name: shape for name, shape in shapes.items() if shape != (0,)}
         if {name: np.shape(params[name]) for name in needed if name in params} != needed:
@@ -204,19 +214,20 @@ class Design:
         return OrderedDict((name, values[name]) for name in self.shapes(prefix))
 
     def predictor(self, matrix: Array, linear: Array) -> Float[Array, " patterns"]:
-        """`matrix @ linear`, plus the offset."""
-        product = matmul(matrix, linear)
+        """The linear predictor, with its offset."""
+        first = len(linear) - len(matrix)
+        product = matmul(linear[first:], matrix) + linear[:first].sum()
         return product if self.offset is None else product + jnp.asarray(self.offset, linear.dtype)
 
     def spread(self, values: Any) -> Any:
-        """Give each row its pattern's value."""
+        """Give each row its pattern's value, along the last axis."""
         if self.rows is None:
             return values
-        if len(values) > FEW_PATTERNS:
-            return jnp.take(values, self.rows, axis=0, mode="clip")
+        if len(self.x) > FEW_PATTERNS:
+            return jnp.take(values, self.rows, axis=-1, mode="clip")
         # XLA would fuse a pattern's work into a gather, and so repeat it for every row.
-        member = jnp.arange(len(values), dtype=self.rows.dtype)[:, None] == self.rows[None]
-        return matmul(values.T, member.astype(values.dtype)).T
+        member = jnp.arange(len(self.x), dtype=self.rows.dtype)[:, None] == self.rows[None]
+        return matmul(values, member.astype(values.dtype))
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         return (self.x, self.offset, self.rows, self.ancillary), (self.monotonic, self.intercept)

@@ -14,7 +14,7 @@ from jaxsurv.distributions.effects import Accelerated, Proportional
 from jaxsurv.distributions.likelihood import Bounds, log_likelihood
 from jaxsurv.distributions.power_law import PowerLaw
 from jaxsurv.models.design import Design, Params
-from jaxsurv.models.regression import Regression, parts_of
+from jaxsurv.models.regression import Regression
 from jaxsurv.numerics.precision import cast, float_type, keeps_float64
 from jaxsurv.outcome import Surv
 
@@ -87,7 +87,7 @@ class Parametric:
                 f"it has {list(self.family.ancillary) or 'none'}."
             )
         rows = len(design) if rows is None else rows
-        for prefix, part in parts_of(design).items():
+        for prefix, part in design.parts.items():
             constant = part.x.shape == (1, 0) and part.offset is None
             if part.x.ndim != 2 or not (len(part) == rows or constant):
                 raise ValueError(
@@ -104,7 +104,7 @@ class Parametric:
 
     def predictors(self, params: Params, design: Design, dtype: Any) -> list[Array]:
         """The main predictor and then each ancillary one, with a value for each pattern."""
-        parts = parts_of(design)
+        parts = design.parts
         known = {name for prefix, part in parts.items() for name in part.shapes(prefix)}
         if unused := set(params) - known:
             raise ValueError(f"These covariates have no use for the parameters {sorted(unused)}.")
@@ -119,7 +119,7 @@ class Parametric:
         return self.family.standard(*(named[name] for name in self.family.ancillary))
 
     def _moved(self, design: Design, predictors: Sequence[Array]) -> Accelerated | Proportional:
-        parts = list(parts_of(design).values())
+        parts = list(design.parts.values())
         main, *ancillary = (part.spread(p) for part, p in zip(parts, predictors, strict=True))
         baseline = self._standard(ancillary)
         if self.form == "mean" and len(ancillary) == 1:

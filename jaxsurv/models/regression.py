@@ -2,9 +2,9 @@
 
 import itertools
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,8 @@ from jaxtyping import Array
 from jaxsurv.distributions.likelihood import Bounds
 from jaxsurv.inference.objective import Objective, data_status, weigh
 from jaxsurv.models.design import Design
-from jaxsurv.numerics.blocks import THINNING, Blocks, Take
+from jaxsurv.models.scaling import Scaling, summarise
+from jaxsurv.numerics.blocks import Blocks, Take
 from jaxsurv.numerics.precision import matmul
 from jaxsurv.outcome import Surv
 
@@ -37,32 +38,19 @@ class RowModel(Protocol):
     def time_effect(self, ancillary: Sequence[Array]) -> Any: ...
 
 
-def parts_of(design: Design) -> dict[str, Design]:
-    """The main design and each ancillary one, by the prefix of their parameters' names."""
-    return {"": design} | {f"{name}:": design.ancillary[name] for name in sorted(design.ancillary)}
+def _along(function: Callable[[list[Array]], Any], index: int) -> Callable[[list[Array]], Any]:
+    """A function's value, and its derivative as one predictor rises for all rows at once.
 
+    Rows are independent, so that is each row's derivative by its own predictor.
+    """
 
-class Scaling(NamedTuple):
-    """The weighted means and spreads of one predictor's columns."""
+    def derivative(at: list[Array]) -> Any:
+        def moved(predictor: Array) -> Any:
+            return function([*at[:index], predictor, *at[index + 1 :]])
 
-    mean: Array
-    spread: Array
-    #: What is taken from each column and what it is then divided by.
-    centre: Array
-    scale: Array
+        return jax.jvp(moved, (at[index],), (jnp.ones_like(at[index]),))
 
-    @classmethod
-    def of(cls, part: Design, first: Array, sums: Array, total: Array) -> "Scaling":
-        """From the sums of the columns' differences from a row `first`, and of their squares."""
-        shift, square = sums / total
-        variance, anchors = square - shift**2, part.anchors
-        spread = jnp.sqrt(jnp.where(variance > 0, variance, 1))
-        centred = ~anchors & anchors.any()
-        mean = first + shift
-        return cls(mean, spread, jnp.where(centred, mean, 0), jnp.where(anchors, 1, spread))
-
-    def standardise(self, matrix: Array) -> Array:
-        return (matrix - self.centre[None]) * (1 / self.scale)[None]
+    return derivative
 
 
 @jax.tree_util.register_dataclass
@@ -83,48 +71,21 @@ class Regression(Objective):
     cache: tuple[list[Array], Bounds] | None = None
 
     @classmethod
-    def of(cls, model: RowModel, design: Design, y: Surv, weights: Array) -> "Regression":
-        """Standardise the data and find a start, in one pass over the rows."""
-        dtype, parts = weights.dtype, list(parts_of(design).values())
-        heaviest = jnp.argmax(weights)[None]
-        sample = parts_of(design.take(lambda a: jnp.asarray(a)[heaviest])).values()
-        firsts = [part.spread(part.matrix(dtype))[0] for part in sample]
-        offset = 0 if design.offset is None else design.spread(jnp.asarray(design.offset, dtype))
-        first_offset = 0 if design.offset is None else offset[heaviest[0]]  # type: ignore[index]
-
-        def summarise(take: Take, w: Array) -> Any:
-            block, outcome, sums = design.take(take), take(y), []
-            for part, first in zip(parts_of(block).values(), firsts, strict=True):
-                gaps = part.spread(part.matrix(dtype)) - first[None]
-                total = w if len(gaps) == len(w) else w.sum(keepdims=True)
-                sums.append(jnp.stack([matmul(total, gaps), matmul(total, gaps**2)]))
-            exposure = outcome.time - (0 if outcome.entry is None else outcome.entry)
-            if design.offset is not None:
-                exposure *= jnp.exp(model.risk_sign * (take(offset) - first_offset))
-            columns = [jnp.where(w >= 0, 1, jnp.nan), outcome.event, outcome.time, exposure]
-            return sums, [matmul(w, column.astype(dtype)) for column in columns]
-
-        blocks = Blocks.of(len(weights), sum(len(part.sources) for part in parts))
-        sums, (total, events, time, exposure) = jax.lax.stop_gradient(
-            blocks.sum(summarise, weights)
-        )
-        firsts = jax.lax.stop_gradient(firsts)
-        scalings = [Scaling.of(*each, total) for each in zip(parts, firsts, sums, strict=True)]
-        valid = jnp.isfinite(total + exposure + sum(each.sum() for each in sums))
-        level = (
-            model.risk_sign * jnp.log(jnp.where(events > 0, events, 1) / exposure) - first_offset
-        )
-        width = sum(len(part.sources) for part in parts)
-        zeros, log_time = jnp.zeros(width, dtype), jnp.log(time / total)
-        self = cls(
-            model, design, y, weights, scalings, log_time, zeros, events, data_status(valid, events)
-        )
-        level = jnp.where(jnp.isfinite(level), level, 0) + self.time_shift(zeros)
-        return replace(self, start=jnp.where(self._main_anchors, jax.lax.stop_gradient(level), 0))
+    def of(
+        cls, model: RowModel, design: Design, y: Surv, weights: Array, exact: bool = False
+    ) -> "Regression":
+        """Standardise the data and find a start; unless `exact`, from a subsample of many rows."""
+        found = summarise(*jax.lax.stop_gradient((design, y, weights)), model.risk_sign, exact)
+        events = jax.lax.stop_gradient(matmul(weights, y.event.astype(weights.dtype)))
+        status = data_status(found.finite & jnp.all(weights >= 0), events)
+        zeros = jnp.zeros(design.size, weights.dtype)
+        self = cls(model, design, y, weights, found.scalings, found.log_time, zeros, events, status)
+        level = found.level + self.time_shift(zeros)
+        return replace(self, start=jnp.where(self._main_anchors, level, 0))
 
     @property
     def parts(self) -> dict[str, Design]:
-        return parts_of(self.design)
+        return self.design.parts
 
     @property
     def _main_anchors(self) -> np.ndarray:
@@ -145,9 +106,7 @@ class Regression(Objective):
         tied to the shape along a narrow curved valley, which this straightens.
         """
         pairs = zip(self.scalings[1:], self.split(u)[1:], strict=True)
-        typical = [
-            matmul(scaling.standardise(scaling.mean[None])[0], own) for scaling, own in pairs
-        ]
+        typical = [scaling.typical(own) for scaling, own in pairs]
         effect = self.model.time_effect(typical) if self.design.anchors.any() else None
         return 0 if effect is None else effect * self.log_time
 
@@ -165,69 +124,72 @@ class Regression(Objective):
         return params
 
     def _matrices(self, design: Design) -> list[Array]:
-        pairs = zip(parts_of(design).values(), self.scalings, strict=True)
+        pairs = zip(design.parts.values(), self.scalings, strict=True)
         return [scaling.standardise(part.matrix(self.start.dtype)) for part, scaling in pairs]
 
     def _predictors(self, design: Design, matrices: list[Array], linear: Array) -> list[Array]:
-        shares = zip(parts_of(design).values(), matrices, self.split(linear), strict=True)
+        shares = zip(design.parts.values(), matrices, self.split(linear), strict=True)
         return [part.predictor(matrix, own) for part, matrix, own in shares]
 
     def cached(self) -> "Regression":
-        return replace(self, cache=(self._matrices(self.design), Bounds.of(self.y)))
+        exact = Regression.of(self.model, self.design, self.y, self.weights, exact=True)
+        cache = exact._matrices(self.design), Bounds.of(self.y)
+        return replace(exact if self.thins else self, status=self.status, cache=cache)
 
     def contributions(self, u: Array) -> Array:
         matrices, bounds = self.cache or (self._matrices(self.design), Bounds.of(self.y))
         predictors = self._predictors(self.design, matrices, self._linear(u))
         return weigh(self.model.row_log_likelihood(self.design, predictors, bounds), self.weights)
 
-    def _row_derivatives(self, linear: Array, take: Take, weights: Array) -> Any:
-        """Each row's columns, its contribution, and the derivatives of that by its predictors."""
+    def _row_derivatives(
+        self, linear: Array, take: Take, weights: Array
+    ) -> tuple[list[tuple[int, Array | None]], dict[tuple[int, ...], Array]]:
+        """The columns of some rows, and the derivatives of their contributions.
+
+        Columns come in groups, each with the number of its predictor; None is an intercept.
+        Derivatives are by predictor: () is the value, (0,) a slope and (0, 1) a curvature.
+        """
         design, bounds = self.design.take(take), Bounds.of(take(self.y))
         matrices = self._matrices(design)
-        predictors = self._predictors(design, matrices, linear)
+        groups: list[tuple[int, Array | None]] = []
+        for a, (part, matrix) in enumerate(zip(design.parts.values(), matrices, strict=True)):
+            groups += [(a, None)] * (part.intercept is True)
+            groups += [(a, part.spread(matrix))] * (part.width > 0)
 
-        def rows(changes: Array) -> Array:
-            # Rows are independent, so moving a predictor for all at once differentiates each.
-            moved = [predictor + changes[i] for i, predictor in enumerate(predictors)]
-            return self.model.row_log_likelihood(design, moved, bounds)
+        def rows(at: list[Array]) -> Array:
+            return self.model.row_log_likelihood(design, at, bounds)
 
-        zero, units = (
-            jnp.zeros(len(predictors), linear.dtype),
-            jnp.eye(len(predictors), dtype=linear.dtype),
-        )
-        slopes, curvatures = {}, {}
+        predictors, found = self._predictors(design, matrices, linear), {}
         for a, b in itertools.combinations_with_replacement(range(len(predictors)), 2):
-            (value, slopes[a]), (_, curvatures[a, b]) = jax.jvp(
-                lambda at, a=a: jax.jvp(rows, (at,), (units[a],)), (zero,), (units[b],)
-            )
-        columns = [p.spread(m) for p, m in zip(parts_of(design).values(), matrices, strict=True)]
-        return columns, *jax.tree.map(lambda v: weigh(v, weights), (value, slopes, curvatures))
+            (value, found[(a,)]), (_, found[a, b]) = _along(_along(rows, a), b)(predictors)
+            found.setdefault((), value)
+        return groups, {key: weigh(values, weights) for key, values in found.items()}
 
     def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
         linear = self._linear(u)
 
-        def summand(take: Take, weights: Array) -> Any:
-            columns, value, slopes, curvatures = self._row_derivatives(linear, take, weights)
+        def summand(take: Take, weights: Array) -> tuple[Array, list[Array], list[list[Array]]]:
+            groups, rows = self._row_derivatives(linear, take, weights)
+            stacked, place = jnp.stack(list(rows.values())), list(rows).index
+            totals = stacked.sum(axis=1, keepdims=True)
+            moments = [totals if z is None else matmul(stacked, z.T) for _, z in groups]
 
-            def total(row_values: Array, a: int, b: int | None = None) -> Array:
-                """Sum of value * column of a * column of b. A constant has one row for all."""
-                sides = [columns[a], jnp.ones((1, 1), u.dtype) if b is None else columns[b]]
-                left, right = sides
-                if len(left) == len(right) == len(row_values):
-                    return matmul(left.T * row_values[None], right)
-                reduce = [
-                    matmul(row_values, s) if len(s) == len(row_values) else s[0] for s in sides
-                ]
-                both = len(left) != len(row_values) != len(right)
-                return jnp.outer(*reduce) * (row_values.sum() if both else 1)
+            def block(i: int, j: int) -> Array:
+                (a, left), (b, right) = groups[i], groups[j]
+                if left is None:
+                    return moments[j][place((a, b))][None]
+                if right is None:
+                    return moments[i][place((a, b))][:, None]
+                return matmul(left * rows[a, b][None], right.T)
 
-            gradient = [total(slope, a)[:, 0] for a, slope in slopes.items()]
-            return value.sum(), gradient, {key: total(c, *key) for key, c in curvatures.items()}
+            gradient = [moment[place((a,))] for moment, (a, _) in zip(moments, groups, strict=True)]
+            upper = [[block(i, j) for j in range(i, len(groups))] for i in range(len(groups))]
+            return totals[place(()), 0], gradient, upper
 
         value, gradients, upper = self._blocks.sum(summand, self.weights, thin)
-        order = range(len(gradients))
+        order = range(len(upper))
         hessian = jnp.block(
-            [[upper[a, b] if a <= b else upper[b, a].T for b in order] for a in order]
+            [[upper[i][j - i] if i <= j else upper[j][i - j].T for j in order] for i in order]
         )
         gradient = jnp.concatenate(gradients)
         if linear is not u:
@@ -239,13 +201,13 @@ class Regression(Objective):
 
     def scores(self, u: Array) -> Array:
         linear = self._linear(u)
-        columns, _, slopes, _ = self._row_derivatives(linear, lambda tree: tree, self.weights)
-        scores = jnp.hstack([slope[:, None] * columns[a] for a, slope in slopes.items()])
+        groups, rows = self._row_derivatives(linear, lambda tree: tree, self.weights)
+        scores = jnp.vstack([rows[(a,)][None] * (1 if z is None else z) for a, z in groups]).T
         return scores if linear is u else matmul(scores, jax.jacfwd(self._linear)(u))
 
     @property
     def thins(self) -> bool:
-        return self._blocks.count >= THINNING // 2
+        return self._blocks.thins
 
     @property
     def monotonic_terms(self) -> np.ndarray:

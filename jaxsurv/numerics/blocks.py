@@ -15,7 +15,7 @@ T = TypeVar("T")
 Take = Callable[[Any], Any]
 
 _CPU_CELLS, _ACCELERATOR_CELLS, _FEWEST_ROWS = 2**18, 2**25, 2048
-THINNING = 16
+_THINNING = 10
 
 
 @dataclass(frozen=True)
@@ -33,22 +33,28 @@ class Blocks:
         count = math.ceil(rows / max(_FEWEST_ROWS, cells // max(columns, 16)))
         return cls(rows, math.ceil(rows / count), count)
 
+    @property
+    def thins(self) -> bool:
+        """Whether there are enough blocks for a subsample to save time."""
+        return self.count >= _THINNING
+
     def sum(self, summand: Callable[[Take, Array], T], weights: Array, thin: Any = None) -> T:
         """Add up `summand(take, weights)` over the blocks.
 
         Args:
             summand: `take(tree)` picks the block's rows from each array of a pytree.
-            weights: One per row. A row that an earlier block has counted gets zero.
-            thin: A boolean, which may be traced: whether to visit only an evenly spread
-                subsample, about one row in `THINNING`.
+            weights: One per row. Rows that only fill up the last block get zero.
+            thin: A boolean, which may be traced: whether to estimate the sum from an evenly
+                spread subsample of about one row in ten.
         """
         if self.count == 1:
             return summand(lambda tree: tree, weights)
-        count, stride = self.count, 1
-        if thin is not None:
-            few = max(1, self.count // THINNING)
-            count = jnp.where(thin, few, count)  # type: ignore[assignment]
-            stride = jnp.where(thin, self.rows // (few * self.size), 1)  # type: ignore[assignment]
+        count: Any = self.count
+        stride: Any = 1
+        if thin is not None and self.thins:
+            few = max(1, self.count // _THINNING)
+            count = jnp.where(thin, few, count)
+            stride = jnp.where(thin, self.rows // (few * self.size), 1)
 
         def block(index: Any) -> T:
             rows = (index * self.size + jnp.arange(self.size)) * stride
@@ -56,10 +62,10 @@ class Blocks:
             def take(tree: Any) -> Any:
                 return jax.tree.map(lambda a: jnp.take(a, rows, axis=0, mode="clip"), tree)
 
-            return summand(take, jnp.where(rows < self.rows, take(weights), 0))
+            return summand(take, jnp.where(rows < self.rows, take(weights) * stride, 0))
 
-        block = jax.jit(block)  # Traced once, for its shapes and for the loop.
-        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(block, 0))
+        traced_once = jax.jit(block)
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(traced_once, 0))
         return jax.lax.fori_loop(
-            0, count, lambda index, total: jax.tree.map(jnp.add, total, block(index)), zeros
+            0, count, lambda index, total: jax.tree.map(jnp.add, total, traced_once(index)), zeros
         )
