@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxsurv.distributions.base import Distribution
+from jaxsurv.distributions.effects import Proportional
 from jaxsurv.distributions.mixture import Mixture
 from jaxsurv.estimands.verbs import Verb, ask
 from jaxsurv.models.design import Design, Params
@@ -84,6 +85,11 @@ def changes(
     return jnp.concatenate([result, influence / jnp.sqrt(count)])
 
 
+def _without_intercept(params: Params) -> Params:
+    """Only differences between rows matter, and adding a per-draw scalar stops XLA vectorising."""
+    return {name: 0.0 if name == "intercept" else value for name, value in params.items()}
+
+
 def compress(
     model: Parametric,
     nodes: int,
@@ -95,25 +101,40 @@ def compress(
 ) -> tuple[Float[Array, " nodes"], Float[Array, "rules groups nodes"]]:
     """Stand-ins for the rows' main predictors, with weights for each group."""
     drawn = weights.draw(key)
-    main = model.predictors(params, model.design(x), drawn.dtype)[0]
+    main = model.predictors(_without_intercept(params), model.design(x), drawn.dtype)[0]
     return chebyshev_rule(main, member * (drawn / drawn.sum())[None], nodes)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class _Nodes(Mixture):
-    """A mixture over groups x nodes, whose weights sum to one but may be negative."""
+    """A mixture whose parameters are groups x nodes x grid x 1.
+
+    The weights sum to one, but may be negative. Times come last, which vectorises best.
+    """
 
     def per_member(self, values: Array) -> Array:
-        return values[..., None, None]
+        return values[None, None]
 
     def average(self, values: Array) -> Array:
-        values = jnp.broadcast_to(values, (*values.shape[:-2], *self.weights.shape))
-        return matmul(values.reshape(*values.shape[:-2], -1), self.weights.ravel())
+        values = jnp.broadcast_to(values, (*self.weights.shape, *values.shape[2:]))
+        return jnp.tensordot(self.weights, values, 2, precision="highest")
 
     def _survivors(self, time: Array) -> tuple[Array, Array]:
         # Where this underflows the nodes are no use anyway, and the exact sum takes over.
         return jnp.zeros_like(time), self.members.survival(self.per_member(time))
+
+
+def _survival_and_hazard(members: Proportional, rules: Array, points: Array) -> dict[Verb, Array]:
+    """Both, by every rule, from one exponential for each node and time and one matrix product."""
+    totals, hazards = (f(points)[:, 0] for f in (members.baseline.cumulative_hazard, members.baseline.hazard))
+    ratios = jnp.exp(members.log_factor[..., 0]).swapaxes(1, 2)  # groups x grid x nodes
+    alive = jnp.exp(-ratios[..., None] * totals[:, :, None])
+    weights = rules.swapaxes(0, 1)[:, None] * jnp.ones_like(ratios[:, :, None])
+    sums = matmul(jnp.concatenate([weights, weights * ratios[:, :, None]], axis=2), alive)
+    survival = sums[:, :, : len(rules)].sum(axis=0).swapaxes(0, 1)
+    density = (sums[:, :, len(rules) :] * hazards[:, :, None]).sum(axis=0).swapaxes(0, 1)
+    return {"survival": survival, "hazard": density / survival}
 
 
 def from_nodes(
@@ -123,21 +144,28 @@ def from_nodes(
     origin: Design,
     anchors: Design,
     points: Array,
-) -> tuple[Float[Array, "grid points"], Float[Array, "grid points"]]:
-    """The average at each grid point, and an estimate of its relative error.
+) -> dict[Verb, tuple[Float[Array, "grid points"], Bool[Array, "grid points"]]]:
+    """The answer at every grid point and where it is accurate, for this verb and any that is free.
 
     Args:
         origin: One row of each group, at the grid point where `rule` was made.
         anchors: The same rows at each grid point.
     """
     model, (nodes, rules) = question.model, rule
-    start = model.predictors(params, model.design(origin), points.dtype)[0]
+    tolerance = 1e-8 if points.dtype == jnp.float64 else 2e-5
+    start = model.predictors(_without_intercept(params), model.design(origin), points.dtype)[0]
 
     def by_group(a: Any) -> Array:
-        return jnp.broadcast_to(a, len(anchors)).reshape(-1, 1, len(origin), 1)
+        return jnp.broadcast_to(a, len(anchors)).reshape(-1, len(origin)).T[:, None, :, None]
 
     law: Distribution = jax.tree.map(by_group, model.distribution(params, anchors))
-    members = model.shift(law, (nodes[None] - start[:, None])[None, None])
-    values = jax.vmap(lambda w: question.of(_Nodes(members, w), points[None]))(rules)
-    gaps = jnp.where(values[1:] == values[:1], 0, jnp.abs(values[1:] / values[:1] - 1))
-    return values[0], gaps.max(axis=0)
+    members = model.shift(law, (nodes[None] - start[:, None])[..., None, None])
+    if question.verb in ("survival", "hazard") and not question.individual and isinstance(members, Proportional):
+        answers = _survival_and_hazard(members, rules, points[None, None, None])
+    else:
+        each = jax.vmap(lambda weights: question.of(_Nodes(members, weights), points[None]))
+        answers = {question.verb: each(rules)}
+    return {
+        verb: (best, jnp.maximum(jnp.abs(one - best), jnp.abs(other - best)) <= tolerance * best)
+        for verb, (best, one, other) in answers.items()
+    }

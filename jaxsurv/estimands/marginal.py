@@ -1,6 +1,7 @@
 """Population averages over many draws and grid points, by the cheapest way that is accurate."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,9 +17,8 @@ from jaxsurv.models.parametric import Parametric
 from jaxsurv.numerics.batching import Batched
 from jaxsurv.numerics.compiling import pad, round_up
 
-_NODES = (32, 64, 128, 256)
+_NODES = (48, 96, 192)
 _SMALL_JOB = 2**22  # Up to this many terms, the exact sum is faster than compiling the other way.
-_TOLERANCE = {np.dtype(np.float64): 1e-8, np.dtype(np.float32): 2e-5}
 
 
 class Grid(NamedTuple):
@@ -35,6 +35,15 @@ def _batched(
     function: Callable[..., Any], static: tuple[Any, ...], mapped: int, shared: int
 ) -> Batched:
     return Batched(functools.partial(function, *static), in_axes=(0,) * mapped + (None,) * shared)
+
+
+def _cover(wanted: np.ndarray) -> list[np.ndarray]:
+    """The draws and the points that cover the wanted cells, padded to reusable sizes."""
+    indices = [np.flatnonzero(wanted.any(axis=others)) for others in ((1, 2), (0, 1))]
+    return [
+        pad(index, min(round_up(len(index), 1), size)) if len(index) else index
+        for index, size in zip(indices, wanted.shape[::2], strict=True)
+    ]
 
 
 class Averager:
@@ -61,52 +70,74 @@ class Averager:
             self._keys = np.random.default_rng(seed).integers(
                 2**32, size=(self._count, 2), dtype=np.uint32
             )
-        self._rules: dict[int, Any] = {}
+        self._rules: Any = None
+        self._latest: tuple[Any, Any] = (None, None)
 
     def values(
         self, verb: Verb, curves: np.ndarray, points: np.ndarray
     ) -> Float[np.ndarray, "draws curves points"]:
         """One verb at some of the grid's points."""
         question, rows = Question(self._model, verb, self._individual), len(self._weights.given)
-        values = np.empty((self._count, len(curves), len(points)), points.dtype)
-        error = np.full(values.shape, np.inf)
-        if self._grid.grouping is not None and values.size * rows > _SMALL_JOB:
-            groups = self._grid.grouping[0].max() + 1
-            for nodes in _NODES:
+        shape, grouping = (self._count, len(curves), len(points)), self._grid.grouping
+        groups = rows if grouping is None else grouping[0].max() + 1
+        if math.prod(shape) * rows > _SMALL_JOB and 2 * _NODES[0] * groups < rows:
+            values, settled = self._first_attempt(question, curves, points)
+            if settled.all():
+                return values
+            values, settled = values.copy(), settled.copy()
+            for nodes in _NODES[1:]:
                 # More nodes cannot help where a result is undefined.
-                if np.mean(error > _TOLERANCE[points.dtype]) * rows < 2 * nodes * groups:
+                draws, columns = _cover(~settled & np.isfinite(values))
+                if len(columns) * rows <= 2 * nodes * groups * len(points):
                     break
-                values, error = self._from_nodes(question, nodes, curves, points)
-        unsettled = ~(error <= _TOLERANCE[points.dtype])
-        for position in np.flatnonzero(unsettled.any(axis=(0, 2))):
-            draws, columns = (np.flatnonzero(unsettled[:, position].any(axis=a)) for a in (1, 0))
-            draws, columns = (
-                pad(a, min(round_up(max(len(a), 8), 1), n))
-                for a, n in zip((draws, columns), values.shape[::2], strict=True)
-            )
-            chosen = jax.tree.map(lambda a, draws=draws: a[draws], (self._draws, self._keys))
+                rules = self._compress(nodes, draws)
+                answers = self._from_nodes(question, rules, draws, curves, points)
+                values[draws], settled[draws] = answers[verb]
+        else:
+            values, settled = np.empty(shape, points.dtype), np.zeros(shape, bool)
+        draws, columns = _cover(~settled)
+        for position in np.flatnonzero(~settled.all(axis=(0, 2))):
             x = self._grid.design(curves[position])
             values[draws[:, None], position, columns] = _batched(
                 averages.exact, (question,), 2, 3
-            ).on_host(*chosen, x, self._weights, points[columns])
+            ).on_host(*self._take(draws), x, self._weights, points[columns])
         return values
 
+    def _take(self, draws: Any) -> tuple[Params, np.ndarray | None]:
+        return jax.tree.map(lambda a: a[draws], (self._draws, self._keys))
+
+    def _first_attempt(self, question: Question, curves: np.ndarray, points: np.ndarray) -> Any:
+        """All draws on the fewest nodes. Survival and hazard come together, so keep the latest."""
+        if self._rules is None:
+            self._rules = self._compress(_NODES[0], slice(None))
+        key, wanted = self._latest[0], (curves.tobytes(), points.tobytes())
+        if key != wanted or question.verb not in self._latest[1]:
+            answers = self._from_nodes(question, self._rules, slice(None), curves, points)
+            self._latest = wanted, answers
+        return self._latest[1][question.verb]
+
+    def _compress(self, nodes: int, draws: Any) -> Any:
+        assert self._grid.grouping is not None
+        group, weights = self._grid.grouping[0], self._weights
+        member = (np.arange(group.max() + 1)[:, None] == group).astype(weights.given.dtype)
+        kernel = _batched(averages.compress, (self._model, nodes), 2, 3)
+        return kernel.on_host(*self._take(draws), self._grid.design(0), weights, member)
+
     def _from_nodes(
-        self, question: Question, nodes: int, curves: np.ndarray, points: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self,
+        question: Question,
+        rules: Any,
+        draws: Any,
+        curves: np.ndarray,
+        points: np.ndarray,
+    ) -> Any:
         assert self._grid.grouping is not None
         group, anchors = self._grid.grouping
         groups = np.arange(group.max() + 1)
-        if nodes not in self._rules:
-            member = (groups[:, None] == group).astype(points.dtype)
-            self._rules[nodes] = _batched(averages.compress, (self._model, nodes), 2, 3).on_host(
-                self._draws, self._keys, self._grid.design(0), self._weights, member
-            )
         chosen = (curves[:, None] * len(groups) + groups).ravel()
-        origin, anchors = (anchors.take(lambda a, rows=rows: a[rows]) for rows in (groups, chosen))
-        return _batched(averages.from_nodes, (question,), 2, 3).on_host(
-            self._draws, self._rules[nodes], origin, anchors, points
-        )
+        origin, moved = anchors.take(lambda a: a[groups]), anchors.take(lambda a: a[chosen])
+        kernel = _batched(averages.from_nodes, (question,), 2, 3)
+        return kernel.on_host(self._take(draws)[0], rules, origin, moved, points)
 
     def changes(
         self, directions: np.ndarray, verb: Verb, curves: np.ndarray, points: np.ndarray

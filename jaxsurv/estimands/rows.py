@@ -12,7 +12,7 @@ from jaxsurv.estimands.verbs import Verb, ask, with_axis
 from jaxsurv.models.design import Design, Params
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.numerics.batching import Batched
-from jaxsurv.numerics.compiling import jit
+from jaxsurv.numerics.compiling import FAST_RUN, jit
 
 
 def _curves(
@@ -33,7 +33,7 @@ def values(model: Parametric, verb: Verb) -> Batched:
     return Batched(functools.partial(_curves, model, verb), in_axes=(0, None, None))
 
 
-@jit("model", "verb")
+@jit("model", "verb", options=FAST_RUN)
 def changes(
     model: Parametric, verb: Verb, params: Params, directions: Array, x: Design, points: Array
 ) -> Float[Array, "directions rows points"]:

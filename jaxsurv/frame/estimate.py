@@ -79,6 +79,8 @@ class Estimate:
     #: How the curves were averaged, for printing.
     _note: str = ""
     _median: Callable[[], "Estimate"] | None = None
+    #: For a contrast, the value that means no effect.
+    neutral: float | None = None
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -113,6 +115,9 @@ class Estimate:
                 result = np.empty(shape, block.dtype)
             result[..., top : top + height, columns] = part
         assert result is not None
+        return self._shaped(result)
+
+    def _shaped(self, result: np.ndarray) -> np.ndarray:
         result.flags.writeable = False
         return result[..., 0] if self._scalar else result
 
@@ -136,6 +141,8 @@ class Estimate:
         if not self.is_posterior:
             return None
         _check_size((self._source.layers, *self._shape))
+        if self._source.layers * np.prod(self._shape) <= _TILE_CELLS:
+            return self._shaped(self._all_values.view())
         return self._reduce(lambda draws: np.moveaxis(draws, -1, 0))
 
     def interval(
@@ -178,15 +185,12 @@ class Estimate:
         return replace(
             self,
             name=f"{self.name} {'ratio' if ratio else 'difference'} vs {', '.join(fixed.values())}",
-            curves=self.curves.iloc[rows].reset_index(drop=True),
+            curves=self.curves.iloc[rows],
             _range="positive" if ratio and self._range != "real" else "real",
             _source=self._source.contrast(rows, references, ratio),
             _median=None,
             neutral=float(ratio),
         )
-
-    #: For a contrast, the value that means no effect.
-    neutral: float | None = None
 
     def to_frame(
         self, level: float = 0.95, method: IntervalMethod = "equal_tailed"

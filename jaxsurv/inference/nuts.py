@@ -18,7 +18,7 @@ from jaxsurv.inference.posterior import Target
 from jaxsurv.inference.priors import check_priors
 from jaxsurv.inference.status import Status
 from jaxsurv.numerics.batching import Batched
-from jaxsurv.numerics.compiling import jit, round_up
+from jaxsurv.numerics.compiling import FAST_COMPILE, jit, round_up
 from jaxsurv.numerics.precision import at_top_level, keeps_float64
 from jaxsurv.outcome import Surv
 
@@ -134,7 +134,7 @@ def _plan(warmup: int, draws: int) -> Stage:
 @functools.cache
 def _runner(capacity: int, max_tree_depth: int) -> Batched:
     run = functools.partial(run_chain, capacity=capacity, max_tree_depth=max_tree_depth)
-    return Batched(run, in_axes=(0, None, None, None, None))
+    return Batched(run, in_axes=(0, None, None, None, None), options=FAST_COMPILE)
 
 
 _tune = jit()(tune)

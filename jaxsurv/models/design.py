@@ -216,7 +216,7 @@ class Design:
     def predictor(self, matrix: Array, linear: Array) -> Float[Array, " patterns"]:
         """The linear predictor, with its offset."""
         first = len(linear) - len(matrix)
-        product = matmul(linear[first:], matrix) + linear[:first].sum()
+        product = matmul(matrix.T, linear[first:]) + (linear[0] if first else 0)
         return product if self.offset is None else product + jnp.asarray(self.offset, linear.dtype)
 
     def spread(self, values: Any) -> Any:

@@ -180,7 +180,7 @@ class Regression(Objective):
                     return moments[j][place((a, b))][None]
                 if right is None:
                     return moments[i][place((a, b))][:, None]
-                return matmul(left * rows[a, b][None], right.T)
+                return matmul(left, right.T * rows[a, b][:, None])
 
             gradient = [moment[place((a,))] for moment, (a, _) in zip(moments, groups, strict=True)]
             upper = [[block(i, j) for j in range(i, len(groups))] for i in range(len(groups))]

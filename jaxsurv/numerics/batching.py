@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import subjaxprs
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxsurv.numerics.compiling import COMPILER_OPTIONS
-from jaxsurv.numerics.precision import at_top_level, keeps_float64, to_host
+from jaxsurv.numerics.compiling import FAST_RUN
+from jaxsurv.numerics.precision import at_top_level, is_key, keeps_float64, to_host
 
 _LARGEST_INTERMEDIATE = 2**26  # Elements, summed over the items that an accelerator runs at once.
 _CHUNK_BYTES = 2**26  # Input that one call of the compiled function takes.
@@ -37,11 +36,8 @@ def _largest_value(jaxpr: Any) -> int:
     return max(1, max(own, default=1), *map(_largest_value, subjaxprs(jaxpr)))
 
 
-def _join(parts: Sequence[Any], starts: Sequence[int]) -> Any:
-    """Concatenate chunks, of which the last may overlap the one before it."""
-    ends = [*starts[1:], None]
-    kept = [p if e is None else p[: e - s] for p, s, e in zip(parts, starts, ends, strict=True)]
-    return (np if isinstance(parts[0], np.ndarray) else jnp).concatenate(kept)
+def _empty(like: Any, items: int) -> np.ndarray:
+    return np.empty((items, *like.shape[1:]), like.dtype)
 
 
 class Batched:
@@ -52,12 +48,14 @@ class Batched:
         function: Callable[..., Any],
         in_axes: int | Sequence[int | None] = 0,
         batch_size: int | None = None,
+        options: dict[str, Any] = FAST_RUN,
     ) -> None:
         if not {*([in_axes] if isinstance(in_axes, int) else in_axes)} <= {0, None}:
             raise ValueError(f"`in_axes` takes 0 or None for each argument, got {in_axes}.")
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"`batch_size` must be at least 1, got {batch_size}.")
         self._function, self._in_axes, self._batch_size = function, in_axes, batch_size
+        self._options = options
         self._compiled: dict[Any, Any] = {}
 
     @keeps_float64
@@ -86,14 +84,21 @@ class Batched:
             return jax.tree.map(lambda a: a[start : start + size], mapped)
 
         compiled = self._compile(chunk(0), shared, devices)
+        if len(starts) == 1:
+            return to_host(compiled(mapped, shared))
+        if any(is_key(like) for like in jax.tree.leaves(compiled.out_info)):
+            return to_host(self._compile(mapped, shared, 1)(mapped, shared))  # NumPy has no keys.
         x64 = jax.enable_x64.value
+        outputs = jax.tree.map(lambda like: _empty(like, items), compiled.out_info)
 
-        def run(start: int) -> Any:
+        def run(start: int) -> None:
             with jax.enable_x64(x64):  # Threads do not inherit the scope.
-                return to_host(compiled(chunk(start), shared))
+                parts = compiled(chunk(start), shared)
+            for output, part in zip(*map(jax.tree.leaves, (outputs, parts)), strict=True):
+                output[start : start + size] = part
 
-        parts = list(_pool(workers).map(run, starts)) if len(starts) > 1 else [run(0)]
-        return jax.tree.map(lambda *p: _join(p, starts), *parts)
+        list(_pool(workers).map(run, starts))
+        return outputs
 
     def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         axes = [0] * len(args) if isinstance(self._in_axes, int) else self._in_axes
@@ -136,7 +141,7 @@ class Batched:
                     out_specs=items,
                     check_vma=False,
                 )
-            jitted = jax.jit(program, compiler_options=COMPILER_OPTIONS)
+            jitted = jax.jit(program, compiler_options=self._options)
             self._compiled[key] = jitted.lower(mapped, shared).compile()
         return self._compiled[key]
 

@@ -14,7 +14,7 @@ from jaxsurv.numerics.batching import on_cpu
 T = TypeVar("T")
 Take = Callable[[Any], Any]
 
-_CPU_CELLS, _ACCELERATOR_CELLS, _FEWEST_ROWS = 2**18, 2**25, 2048
+_CPU_CELLS, _ACCELERATOR_CELLS, _FEWEST_ROWS = 250_000, 2**25, 2048
 _THINNING = 10
 
 

@@ -12,20 +12,23 @@ from jaxsurv.numerics.precision import at_top_level
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-# JAX 0.10 still has XLA's older CPU code generator, which compiles our loops in half the time.
-COMPILER_OPTIONS: dict[str, Any] = (
+#: Use AVX-512 where the CPU has it. Other devices ignore the option.
+FAST_RUN: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+#: JAX 0.10 still has XLA's older CPU code generator. It compiles the many small steps of an
+#: optimiser or a sampler in half the time, but some wide loops run slower with it.
+FAST_COMPILE = FAST_RUN | (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 )
 _ALIGNMENT = 64
 
 
-def jit(*static: str) -> Callable[[F], F]:
+def jit(*static: str, options: dict[str, Any] = FAST_COMPILE) -> Callable[[F], F]:
     """Compile a function whose named arguments are static."""
 
     def decorate(function: F) -> F:
         # Only the outermost `jit` of a program may set compiler options.
         inner = jax.jit(function, static_argnames=static)
-        outer = jax.jit(function, static_argnames=static, compiler_options=COMPILER_OPTIONS)
+        outer = jax.jit(function, static_argnames=static, compiler_options=options)
 
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -57,12 +57,16 @@ def cast(tree: T, dtype: Any) -> T:
 
 def to_host(tree: T) -> T:
     """Fetch the JAX arrays in a pytree as NumPy arrays. Random keys stay as they are."""
-    return jax.tree.map(lambda a: np.asarray(a) if _is_plain_array(a) else a, tree)
+
+    def fetch(leaf: Any) -> Any:
+        return np.asarray(leaf) if isinstance(leaf, jax.Array) and not is_key(leaf) else leaf
+
+    return jax.tree.map(fetch, tree)
 
 
-def _is_plain_array(leaf: Any) -> bool:
-    """Whether this is a JAX array that NumPy can hold."""
-    return isinstance(leaf, jax.Array) and not jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+def is_key(array: Any) -> bool:
+    """Whether an array holds typed random keys."""
+    return jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
 def widest_type() -> np.dtype:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -26,8 +25,8 @@ def tanh_sinh(dtype: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _chebyshev_polynomials(x: Array, count: int) -> list[Array]:
     values = [jnp.ones_like(x), x]
-    while len(values) < count:
-        values.append(2 * x * values[-1] - values[-2])
+    for order in range(2, count):
+        values.append(2 * values[order // 2] * values[(order + 1) // 2] - values[order % 2])
     return values[:count]
 
 
@@ -52,13 +51,13 @@ def chebyshev_rule(
     The first rule is exact for polynomials of degree below `nodes`, a multiple of 8. The others
     use the same points with lower degrees, so the gap between them measures the error.
     """
-    low, high = jax.lax.stop_gradient((values.min(), values.max()))
+    low, high = values.min(), values.max()
     centre, radius = (low + high) / 2, (high - low) / 2
-    scaled = (values - centre) / jnp.where(radius > 0, radius, 1)
+    scaled = (values - centre) * (1 / jnp.where(radius > 0, radius, 1))
     # One matrix product of two short recurrences gives every moment.
     *fine, step = _chebyshev_polynomials(scaled, _RADIX + 1)
-    coarse = jnp.stack(_chebyshev_polynomials(step, nodes // _RADIX))
-    means = matmul((weights[:, None] * coarse[None]).reshape(-1, len(values)), jnp.stack(fine).T)
+    coarse = _chebyshev_polynomials(step, nodes // _RADIX)
+    means = matmul(jnp.stack([w * t for w in weights for t in coarse]), jnp.stack(fine).T)
     rules = matmul(means.reshape(-1, nodes), _products_to_weights(nodes).astype(values.dtype))
     points = centre + radius * chebyshev.chebpts1(nodes).astype(values.dtype)
     return points, rules.reshape(len(weights), -1, nodes).swapaxes(0, 1)

@@ -47,10 +47,12 @@ def curve_names(estimate: Plottable) -> tuple[str, list[str]]:
     return ", ".join(map(plain, keys.columns)), names
 
 
-def colours(count: int) -> Sequence[Any]:
+def colours(positions: Any) -> list[Any]:
+    """A colour for each curve's position, so that a contrast keeps the colours of its curves."""
+    count = max(positions) + 1
     if count <= len(_COLOURS):
-        return _COLOURS[:count]
-    return list(plt.get_cmap("viridis")(np.linspace(0, 0.9, count)))
+        return [_COLOURS[position] for position in positions]
+    return list(plt.get_cmap("viridis")(0.9 * np.asarray(positions) / count))
 
 
 def sorted_levels(levels: float | Sequence[float]) -> list[float]:

@@ -39,14 +39,15 @@ def compare(
     rows = list(
         dict.fromkeys(n for each in estimates.values() for n in canvas.curve_names(each)[1])
     )
-    colours, levels = canvas.colours(len(rows)), canvas.sorted_levels(levels)
+    levels = canvas.sorted_levels(levels)
     axes = canvas.make_axes(ax, len(estimates), height=max(3.2, 1.5 + 0.25 * len(rows)))
     for own, (title, estimate) in zip(axes, estimates.items(), strict=True):
         key, names = canvas.curve_names(estimate)
         y = np.array([-rows.index(name) for name in names])
         if estimate.draws is not None:
-            for position, draws in zip(y, estimate.draws.reshape(-1, len(y)).T, strict=True):
-                _density(own, draws, position, colours[-position])
+            draws, colours = estimate.draws.reshape(-1, len(y)), canvas.colours(estimate.curves.index)
+            for each in zip(draws.T, y, colours, strict=True):
+                _density(own, *each)
         for rank, level in enumerate(levels):
             own.hlines(
                 y, *map(np.ravel, estimate.interval(level)), color="0.15", linewidth=1.2 + 2 * rank

@@ -36,7 +36,7 @@ def curves(
     title, names = canvas.curve_names(estimate)
     axes, lines = canvas.make_axes(ax, count if panels else 1), []
 
-    for i, colour in enumerate(canvas.colours(count)):
+    for i, colour in enumerate(canvas.colours(estimate.curves.index)):
         own = axes[i if panels else 0]
         for low, high in (band[:, i] for band in bands):
             own.fill_between(x, low, high, color=colour, alpha=0.2 / len(bands) ** 0.4, linewidth=0)
