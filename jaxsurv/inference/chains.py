@@ -55,30 +55,30 @@ class Stage(NamedTuple):
 
 def start_chains(key: Array, target: Target, chains: int) -> tuple[Chain, Whitening]:
     """Whiten by the curvature at the mode, and scatter the chains more widely than that."""
-    modes, hessian = jax.tree.map(lambda a: a.astype(float), find_modes(target, chains))
+    modes, lowest, hessian = jax.tree.map(lambda a: a.astype(float), find_modes(target, chains))
     root, inverse = (symmetric_power(hessian, power) for power in (-0.5, 0.5))
     whitening, dimension = Whitening(modes[0], root), modes.shape[1]
     bits = jax.random.bits(key, (chains, dimension + 2), jnp.uint32)
     scatter = (bits[:, 2:].astype(float) / 2**31 - 1) * _SPREAD * 3**0.5
-    evaluate = jax.value_and_grad(lambda q: target.potential(whitening.position(q)))
+    origins = matmul(modes - modes[:1], inverse)
 
-    def start(each: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+    def start(each: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Move back towards the mode while the density is far lower than a normal's would be."""
         origin, away = each
 
-        def retry(now: tuple[Array, ...]) -> tuple[Array, ...]:
-            q = origin + now[0] * away
-            return now[0] / 2, q, *evaluate(q)
+        def retry(now: tuple[Array, Array]) -> tuple[Array, Array]:
+            reach = now[0] / 2
+            return reach, target.potential(whitening.position(origin + reach * away))
 
-        def unusable(now: tuple[Array, ...]) -> Array:
-            steep = ~(jnp.abs(now[3]).max() < 100)
-            return (steep | ~jnp.isfinite(now[2])) & (now[0] > 1e-3)
+        def implausible(now: tuple[Array, Array]) -> Array:
+            return ~(now[1] < lowest + 10 + 5 * dimension) & (now[0] > 1e-3)
 
-        first = (jnp.ones(()), origin, jnp.full((), jnp.inf), origin)
-        return jax.lax.while_loop(unusable, retry, first)[1:]  # type: ignore[return-value]
+        return jax.lax.while_loop(implausible, retry, (jnp.full((), 2.0), jnp.full((), jnp.inf)))
 
-    q, potential, gradient = jax.lax.map(start, (matmul(modes - modes[:1], inverse), scatter))
-    step_size = jnp.full(chains, dimension**-0.25, float)
-    return Chain(q, potential, gradient, step_size, bits[:, :2]), whitening
+    reach, potential = jax.lax.map(start, (origins, scatter))
+    away, step_size = reach[:, None] * scatter, jnp.full(chains, dimension**-0.25, float)
+    # The gradient is that of a normal. It serves only the first half-step of the warm-up.
+    return Chain(origins + away, potential, away, step_size, bits[:, :2]), whitening
 
 
 def run_chain(

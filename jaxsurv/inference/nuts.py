@@ -18,7 +18,7 @@ from jaxsurv.inference.posterior import Target
 from jaxsurv.inference.priors import check_priors
 from jaxsurv.inference.status import Status
 from jaxsurv.numerics.batching import Batched
-from jaxsurv.numerics.compiling import FAST_COMPILE, jit, round_up
+from jaxsurv.numerics.compiling import FAST_COMPILE, RUN_ONCE, jit, round_up
 from jaxsurv.numerics.precision import at_top_level, keeps_float64
 from jaxsurv.outcome import Surv
 
@@ -137,10 +137,10 @@ def _runner(capacity: int, max_tree_depth: int) -> Batched:
     return Batched(run, in_axes=(0, None, None, None, None), options=FAST_COMPILE)
 
 
-_tune = jit()(tune)
+_tune = jit(options=RUN_ONCE)(tune)
 
 
-@jit("model", "chains")
+@jit("model", "chains", options=RUN_ONCE)
 def _start(
     key: Array, model: Model, data: Data, priors: dict[str, Any], chains: int
 ) -> tuple[Target, Chain, Whitening]:
@@ -148,7 +148,7 @@ def _start(
     return target, *start_chains(key, target, chains)
 
 
-@jit()
+@jit(options=RUN_ONCE)
 def _finish(target: Target, whitening: Whitening, trace: Trace, step_size: Array) -> Draws:
     undefined = (target.status == Status.CONVERGED.value) & ~jnp.isfinite(trace.potential).all()
     status = jnp.where(undefined, Status.INVALID_DATA.value, target.status)

@@ -63,7 +63,13 @@ class Objective(ABC):
 
     def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
         """The loss, its gradient and its Hessian; estimated from a subsample if `thin`."""
-        return second_order(self.loss, u)
+
+        def gradient(u: Array) -> tuple[Array, tuple[Array, Array]]:
+            value, slope = jax.value_and_grad(self.loss)(u)
+            return slope, (value, slope)
+
+        hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(u)
+        return value, slope, hessian
 
     def scores(self, u: Array) -> Float[Array, "rows u"]:
         """The gradient of each row's contribution."""
@@ -82,17 +88,6 @@ class Objective(ABC):
     def signs(self) -> np.ndarray | None:
         """The regions that `u` may lie in, one per row, as constraints `sign * u >= 0`."""
         return None
-
-
-def second_order(function: Any, u: Array) -> tuple[Array, Array, Array]:
-    """A scalar function's value, gradient and Hessian, from one trace of the function."""
-
-    def gradient(u: Array) -> tuple[Array, tuple[Array, Array]]:
-        value, slope = jax.value_and_grad(function)(u)
-        return slope, (value, slope)
-
-    hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(u)
-    return value, slope, hessian
 
 
 def weigh(values: Array, weights: Array) -> Array:

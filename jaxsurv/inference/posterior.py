@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsurv.inference.data import Data
-from jaxsurv.inference.objective import Model, Objective, second_order
+from jaxsurv.inference.objective import Model, Objective
 from jaxsurv.inference.priors import Prior
 from jaxsurv.inference.sandwich import invert, sandwich
 from jaxsurv.inference.solve import run_newton
@@ -82,23 +82,30 @@ def _curvature_adjustment(objective: Objective, cluster: Array | None) -> Any:
     return (found.u, stretch), status
 
 
-def find_modes(target: Target, chains: int) -> tuple[Array, Array]:
-    """A mode for each chain, and the curvature at the main one.
+def find_modes(target: Target, chains: int) -> tuple[Array, Array, Array]:
+    """A mode for each chain, and the potential and curvature at the main one.
 
     If a second mode has noticeable mass, the last chain gets it. Chains that cannot cross between
     the two then disagree, and R-hat shows it.
     """
 
-    def climb(start: Array) -> tuple[Array, Array, Array]:
+    def derivatives(z: Array, _: Any) -> tuple[Array, Array, Array]:
+        # The Hessian only guides the sampler, and differences compile in a third of the time.
+        steps = jnp.finfo(z.dtype).eps ** 0.5 * (1 + jnp.abs(z))
+        points = z[None] + jnp.eye(len(z) + 1, len(z), dtype=z.dtype) * steps[None]
+        values, slopes = jax.lax.map(jax.value_and_grad(target.potential), points)
+        hessian = (slopes[:-1] - slopes[-1:]) / steps[:, None]
+        return values[-1], slopes[-1], (hessian + hessian.T) / 2
+
+    def climb(start: Array) -> tuple[Array, Array, Array, Array]:
         size = jnp.maximum(target.objective.size, 1)
-        found = run_newton(
-            lambda z, _: second_order(target.potential, z), start, size, max_steps=_MODE_STEPS
-        )
+        found = run_newton(derivatives, start, size, max_steps=_MODE_STEPS, enough=0.01)
         curvatures = jax.lax.linalg.eigh(found.hessian, symmetrize_input=False)[1]
         log_mass = -found.loss - jnp.log(jnp.abs(curvatures)).sum() / 2
-        return found.u, found.hessian, jnp.where(jnp.isfinite(log_mass), log_mass, -jnp.inf)
+        log_mass = jnp.where(jnp.isfinite(log_mass), log_mass, -jnp.inf)
+        return found.u, found.loss, found.hessian, log_mass
 
-    modes, hessians, log_mass = jax.lax.map(climb, target.prior.starts(target.objective))
+    modes, potentials, hessians, log_mass = jax.lax.map(climb, target.prior.starts(target.objective))
     best = jnp.argmax(log_mass)
     chosen = jnp.full(chains, best)
     if len(modes) > 1 and chains > 1:
@@ -109,4 +116,4 @@ def find_modes(target: Target, chains: int) -> tuple[Array, Array]:
             rivals.max() > log_mass[best] - _RIVAL_LOG_MASS
         )
         chosen = jnp.where(matters, jnp.argmax(rivals), best)
-    return modes[chosen], hessians[best]
+    return modes[chosen], potentials[best], hessians[best]

@@ -1,5 +1,6 @@
 """Running an optimiser until it stops, and saying why it did."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -63,6 +64,7 @@ def _search(
     sign: Array | None,
     thins: bool,
     max_steps: int,
+    enough: float,
 ) -> _Search:
     optimizer, tolerance = newton(), _Tolerances.of(size)
     slack = 64 * jnp.finfo(size.dtype).eps * size
@@ -83,6 +85,7 @@ def _search(
         flat = now.flat + (counts & ~small & (state.decrement < tolerance.flat))
         status = jnp.where(flat >= _FLAT_STEPS, Status.INFINITE.value, now.status)
         done = counts & small & (state.decrement <= tolerance.converged)
+        done |= counts & (state.decrement < enough)
         status = jnp.where(done, Status.CONVERGED.value, status)
         status = jnp.where(undefined, Status.INVALID_DATA.value, status)
         unseen = counts & jnp.isinf(now.first_inflation)
@@ -113,9 +116,13 @@ def run_newton(
     sign: Array | None = None,
     thins: bool = False,
     max_steps: int = NEWTON_STEPS,
+    enough: float = -math.inf,
 ) -> Solution:
-    """Minimise by damped Newton steps, and diagnose a failure."""
-    end = _search(derivatives, start, size, sign, thins, max_steps)
+    """Minimise by damped Newton steps, and diagnose a failure.
+
+    A rough search can stop early, at a Newton decrement below `enough`.
+    """
+    end = _search(derivatives, start, size, sign, thins, max_steps, enough)
     state, limit = end.newton, _Tolerances.of(size).inflation
     # Collinear columns are singular everywhere; a slide to infinity only becomes so.
     dependent = jnp.isfinite(end.first_inflation) & (end.first_inflation > limit)

@@ -13,9 +13,11 @@ from jaxtyping import Array
 from jaxsurv.inference.priors import Prior, from_unconstrained, to_unconstrained
 from jaxsurv.models.design import Design
 from jaxsurv.models.priors import PredictorPriors, pick, resolve
-from jaxsurv.models.regression import MAX_MONOTONIC_TERMS, Regression
+from jaxsurv.models.regression import Regression
 from jaxsurv.models.scaling import Scaling
 from jaxsurv.numerics.precision import cast
+
+_MOST_TERMS_TO_ENUMERATE = 5
 
 
 @jax.tree_util.register_dataclass
@@ -50,7 +52,7 @@ class RegressionPrior(Prior):
         steps = objective.monotonic_terms
         heads, count = steps & (steps.cumsum(axis=1) == 1), len(steps)
         directions = [(1,) * count, (-1,) * count]
-        if count <= MAX_MONOTONIC_TERMS:
+        if count <= _MOST_TERMS_TO_ENUMERATE:
             directions = list(itertools.product([1, -1], repeat=count))
         start = jnp.concatenate(pieces)
         return start[None] + (np.array(directions) @ heads / 8).astype(start.dtype)

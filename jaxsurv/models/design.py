@@ -213,10 +213,14 @@ class Design:
             values[f"{prefix}simplex[{j}]"] = simplex + 0.0
         return OrderedDict((name, values[name]) for name in self.shapes(prefix))
 
-    def predictor(self, matrix: Array, linear: Array) -> Float[Array, " patterns"]:
-        """The linear predictor, with its offset."""
+    def predictor(
+        self, matrix: Array, linear: Array, stored: bool = False
+    ) -> Float[Array, " patterns"]:
+        """The linear predictor with its offset, from a `matrix` that is fresh or was `stored`."""
         first = len(linear) - len(matrix)
-        product = matmul(matrix.T, linear[first:]) + (linear[0] if first else 0)
+        # Each order reads memory as it lies: a fresh matrix is still a view of the rows of `x`.
+        slopes = matmul(linear[first:], matrix) if stored else matmul(matrix.T, linear[first:])
+        product = slopes + (linear[0] if first else 0)
         return product if self.offset is None else product + jnp.asarray(self.offset, linear.dtype)
 
     def spread(self, values: Any) -> Any:

@@ -129,7 +129,7 @@ class Regression(Objective):
 
     def _predictors(self, design: Design, matrices: list[Array], linear: Array) -> list[Array]:
         shares = zip(design.parts.values(), matrices, self.split(linear), strict=True)
-        return [part.predictor(matrix, own) for part, matrix, own in shares]
+        return [part.predictor(matrix, own, self.cache is not None) for part, matrix, own in shares]
 
     def cached(self) -> "Regression":
         exact = Regression.of(self.model, self.design, self.y, self.weights, exact=True)

@@ -19,6 +19,8 @@ FAST_RUN: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 FAST_COMPILE = FAST_RUN | (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 )
+#: For work that is a negligible share of a run, but for compiling it.
+RUN_ONCE = FAST_COMPILE | {"xla_backend_optimization_level": 0}
 _ALIGNMENT = 64
 
 
