@@ -1,5 +1,6 @@
 """The colon posterior with a shape for each arm. An answer is runs x terms x chains x draws."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.harness import PEERS, Report, has_r, one_core, peak_memory, run, run_script
+from bench.harness import PEERS, has_r, measure, one_core, run, run_script
 
 FORMULA = "Surv(time, status) ~ rx + sex + age + nodes + mo(differ) + adhere + mo(extent)"
 NUTPIE_PYTHON = Path(os.environ.get("NUTPIE_PYTHON", PEERS.parent / ".peers/nutpie/bin/python"))
@@ -36,13 +37,8 @@ def posterior(seed, **options):
 def with_jaxsurv():
     from jaxsurv import sample  # noqa: F401  Imports are timed apart, in `cold_start`.
 
-    before, times, answers = peak_memory(), [], []
-    for seed in range(RUNS + 1):
-        start = time.perf_counter()
-        draws = posterior(seed).draws
-        times.append(time.perf_counter() - start)
-        answers.append(draws.to_numpy().T.reshape(-1, 4, 1000))
-    return Report(times[0], times[1:], np.array(answers[1:]), peak_memory() - before)
+    seeds = itertools.count()
+    return measure(lambda: posterior(next(seeds)).draws.to_numpy().T.reshape(-1, 4, 1000), RUNS)
 
 
 def cold_start():

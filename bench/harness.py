@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import json
 import os
-import resource
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 PEERS = Path(__file__).parent / "peers"
+_PROCESS = Path("/proc/self")
 _SECONDS, _FEWEST_RUNS, _MOST_RUNS = 4, 2, 30
 
 
@@ -25,32 +26,43 @@ class Report:
     first: float  # Seconds for the first call, after imports.
     times: list[float]  # Seconds for each later call.
     answer: np.ndarray
-    peak: float | None = None  # Bytes that the calls added to the process's resident memory.
+    peaks: list[int] | None = None  # Resident bytes added by the first call, and by a later one.
 
     @property
     def time(self):
         return float(np.median(self.times))
 
 
-def peak_memory():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def _memory(field):
+    return int(re.search(rf"{field}:\s*(\d+)", (_PROCESS / "status").read_text())[1]) * 1024
 
 
-def measure(call):
-    """Time a first call and some later ones."""
-    before, times = peak_memory(), []
-    while len(times) <= _FEWEST_RUNS or (sum(times[1:]) < _SECONDS and len(times) <= _MOST_RUNS):
+def measure(call, runs=None):
+    """Time a first call and some later ones. With `runs`, keep each later call's answer."""
+    times, answers, peaks = [], [], []
+    while len(times) <= (runs or _FEWEST_RUNS) or (
+        not runs and sum(times[1:]) < _SECONDS and len(times) <= _MOST_RUNS
+    ):
+        if _PROCESS.exists():
+            (_PROCESS / "clear_refs").write_text("5")  # Resets the high-water mark.
+            before = _memory("VmRSS")
         start = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - start)
-    return Report(times[0], times[1:], np.asarray(answer), peak_memory() - before)
+        if _PROCESS.exists():
+            peaks.append(_memory("VmHWM") - before)
+        answers += [answer] * bool(runs)
+    peaks = [peaks[0], max(peaks[1:])] if peaks else None
+    return Report(times[0], times[1:], np.asarray(answers[1:] if runs else answer), peaks)
 
 
 def run_script(command, *arguments):
     """Run a program that takes the name of its report file last."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "report.json"
-        done = subprocess.run([*map(str, (*command, *arguments, path))], capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [*map(str, (*command, *arguments, path))], capture_output=True, text=True, check=False
+        )
         if done.returncode:
             raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
         report = json.loads(path.read_text())
@@ -85,7 +97,10 @@ def has_module(name):
 def has_r(*packages):
     loads = "; ".join(f"library({name})" for name in (*packages, "jsonlite"))
     found = shutil.which("Rscript")
-    return bool(found) and not subprocess.run([found, "-e", loads], capture_output=True, check=False).returncode
+    return (
+        bool(found)
+        and not subprocess.run([found, "-e", loads], capture_output=True, check=False).returncode
+    )
 
 
 class Table:
@@ -95,11 +110,14 @@ class Table:
         self.failures = []
 
     def heading(self, title):
-        print(f"\n{title}\n  {'':<26}{'first call':>12}{'later calls':>13}{'peak memory':>13}")
+        print(f"\n{title}\n  {'':<26}{'first call':>12}{'later calls':>13}{'peak MB':>13}")
 
     def row(self, name, report, remark=""):
-        peak = "" if report.peak is None else f"{report.peak / 1e6:.0f} MB"
-        print(f"  {name:<26}{report.first:>10.3f} s{report.time:>11.4f} s{peak:>13}  {remark}", flush=True)
+        peak = " / ".join(f"{peak / 1e6:.0f}" for peak in report.peaks or ())
+        print(
+            f"  {name:<26}{report.first:>10.3f} s{report.time:>11.4f} s{peak:>13}  {remark}",
+            flush=True,
+        )
 
     def missing(self, name, remedy):
         print(f"  {name:<26}not installed: {remedy}")
@@ -111,7 +129,9 @@ class Table:
         return f"{'agrees' if gap <= limit else 'DIFFERS'} ({gap:.1e} {unit})"
 
     def target(self, name, ratio, goal):
-        print(f"  -> {name}: {ratio:.2f}x (target {goal:.3g}x, {'met' if ratio >= goal else 'MISSED'})")
+        print(
+            f"  -> {name}: {ratio:.2f}x (target {goal:.3g}x, {'met' if ratio >= goal else 'MISSED'})"
+        )
 
 
 if __name__ == "__main__":

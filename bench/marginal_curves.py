@@ -57,7 +57,9 @@ def with_numpy(path, times):
 
 
 def main(output, draws, times):
-    output.heading(f"Marginal survival and hazard, {draws} draws x 3 arms x 888 rows x {times} times")
+    output.heading(
+        f"Marginal survival and hazard, {draws} draws x 3 arms x 888 rows x {times} times"
+    )
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder) / "posterior.pickle"
         path.write_bytes(pickle.dumps(posterior(1, draws=draws // 4)))

@@ -12,7 +12,9 @@ from bench.weibull_fit import table
 
 def import_seconds(module):
     code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-    return np.median([float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)])
+    return np.median(
+        [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)]
+    )
 
 
 def small_fits():

@@ -4,7 +4,6 @@ This runs in an environment of its own, so it imports nothing from the rest of t
 """
 
 import json
-import resource
 import sys
 import time
 from pathlib import Path
@@ -47,12 +46,16 @@ def main(data_file, draws_file):
     for seed in range(1, RUNS + 1):
         start = time.perf_counter()
         trace = nutpie.sample(
-            compiled, chains=4, cores=1, seed=seed, low_rank_modified_mass_matrix=True, progress_bar=False
+            compiled,
+            chains=4,
+            cores=1,
+            seed=seed,
+            low_rank_modified_mass_matrix=True,
+            progress_bar=False,
         )
         times.append(time.perf_counter() - start)
         answers.append(trace.posterior["terms"].values.transpose(2, 0, 1).tolist())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    report = {"first": compiling + times[0], "times": times, "answer": answers, "peak": peak}
+    report = {"first": compiling + times[0], "times": times, "answer": answers}
     Path(draws_file).write_text(json.dumps(report))
 
 

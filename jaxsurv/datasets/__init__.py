@@ -26,4 +26,4 @@ def load(name: str) -> pd.DataFrame:
     if name not in _CATEGORIES:
         raise ValueError(f"There is no data set {name!r}; choose from {list(_CATEGORIES)}.")
     with files(__name__).joinpath(f"{name}.csv").open("rb") as file:
-        return pd.read_csv(file, dtype=_CATEGORIES[name], float_precision="round_trip")
+        return pd.read_csv(file, dtype=_CATEGORIES[name])

@@ -186,9 +186,10 @@ class Distribution(ABC):
 
     def __getitem__(self, index: Any) -> Self:
         """Index the parameters together: `law[:, None].survival(times)` is rows x times."""
+        return self._indexed(self.batch_shape, index)
 
+    def _indexed(self, shape: tuple[int, ...], index: Any) -> Self:
         def pick(a: Any) -> Any:
             return (jnp if isinstance(a, jax.Array) else np).broadcast_to(a, shape)[index]
 
-        shape = self.batch_shape
         return jax.tree.map(pick, self)

@@ -34,9 +34,7 @@ class Mixture(Distribution):
         return super().batch_shape[:-1]
 
     def __getitem__(self, index: Any) -> "Mixture":
-        index = (*np.index_exp[index], slice(None))
-        shape = super().batch_shape
-        return jax.tree.map(lambda a: jnp.broadcast_to(a, shape)[index], self)
+        return self._indexed(super().batch_shape, (*np.index_exp[index], slice(None)))
 
     def per_member(self, values: Array) -> Array:
         """`values`, with room for the members' axis."""

@@ -118,7 +118,8 @@ class _Nodes(Mixture):
 
     def average(self, values: Array) -> Array:
         values = jnp.broadcast_to(values, (*self.weights.shape, *values.shape[2:]))
-        return jnp.tensordot(self.weights, values, 2, precision="highest")
+        total = matmul(self.weights.ravel(), values.reshape(self.weights.size, -1))
+        return total.reshape(values.shape[2:])
 
     def _survivors(self, time: Array) -> tuple[Array, Array]:
         # Where this underflows the nodes are no use anyway, and the exact sum takes over.
@@ -127,7 +128,9 @@ class _Nodes(Mixture):
 
 def _survival_and_hazard(members: Proportional, rules: Array, points: Array) -> dict[Verb, Array]:
     """Both, by every rule, from one exponential for each node and time and one matrix product."""
-    totals, hazards = (f(points)[:, 0] for f in (members.baseline.cumulative_hazard, members.baseline.hazard))
+    totals, hazards = (
+        f(points)[:, 0] for f in (members.baseline.cumulative_hazard, members.baseline.hazard)
+    )
     ratios = jnp.exp(members.log_factor[..., 0]).swapaxes(1, 2)  # groups x grid x nodes
     alive = jnp.exp(-ratios[..., None] * totals[:, :, None])
     weights = rules.swapaxes(0, 1)[:, None] * jnp.ones_like(ratios[:, :, None])
@@ -160,7 +163,11 @@ def from_nodes(
 
     law: Distribution = jax.tree.map(by_group, model.distribution(params, anchors))
     members = model.shift(law, (nodes[None] - start[:, None])[..., None, None])
-    if question.verb in ("survival", "hazard") and not question.individual and isinstance(members, Proportional):
+    if (
+        question.verb in ("survival", "hazard")
+        and not question.individual
+        and isinstance(members, Proportional)
+    ):
         answers = _survival_and_hazard(members, rules, points[None, None, None])
     else:
         each = jax.vmap(lambda weights: question.of(_Nodes(members, weights), points[None]))

@@ -143,6 +143,11 @@ class Predictions(Curves):
         return self._specification.model.risk_sign * self.lp
 
     @functools.cached_property
+    def response(self) -> np.ndarray:
+        """A predicted survival time: the median."""
+        return self.median().value
+
+    @functools.cached_property
     def distr(self) -> Distribution:
         """Each row's distribution; for a posterior, the posterior predictive one."""
         model, draws = self._specification.model, self._parameters.draws

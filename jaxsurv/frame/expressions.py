@@ -86,7 +86,7 @@ class Expression:
 
     @classmethod
     def column(cls, name: str) -> "Expression":
-        return cls(name, ast.Name(name))
+        return cls(name, ast.Name(name, ast.Load()))
 
     @classmethod
     def parse(cls, source: str, tokens: Sequence[Token]) -> "Expression":

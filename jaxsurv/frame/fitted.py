@@ -29,7 +29,7 @@ class Fitted(ABC):
     """A model that was fitted to a table."""
 
     def __init__(self, problem: Problem) -> None:
-        self._specification, self._population = problem.specification, problem.population
+        self._specification, self._population = problem.specification, problem.population.copy()
         self.model = problem.specification.model
         self.formula = problem.specification.formulas[""]
         #: The numbers of rows that were used, and of events among them.
@@ -93,6 +93,8 @@ class Fitted(ABC):
         if weights is not None:
             table = Table(pd.DataFrame(index=population.index) if data is None else data)
             population = population._replace(weights=read_weights(weights, table)[0])
+        if data is not None or weights is not None:
+            population = population.copy()
         specification, parameters = self._specification, self._parameters()
         return Marginal(specification, parameters, population, at, average, covariates, seed)
 
@@ -147,9 +149,8 @@ class Fitted(ABC):
             "ess_tail": "{:.0f}",
             "p_value": "{:.2g}",
         }
-        return table.apply(
-            lambda c: c.map(formats.get(c.name, "{:.4g}").format, na_action="ignore").fillna("")
-        )
+        shown = {name: table[name].map(formats.get(name, "{:.4g}").format) for name in table}
+        return pd.DataFrame(shown).where(table.notna(), "")
 
     def __repr__(self) -> str:
         return "\n".join([*self._heading(), "", self._shown().to_string()])

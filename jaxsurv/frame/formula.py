@@ -99,7 +99,8 @@ def parse_terms(source: str, others: tuple[str, ...]) -> Terms:
 
 def _pieces(source: str) -> list[Expression | str]:
     """The variables, and the operators between them."""
-    tokens, pieces, start = tokenize(source), [], 0
+    pieces: list[Expression | str] = []
+    tokens, start = tokenize(source), 0
     while start < len(tokens):
         token, end = tokens[start], start + 1
         if token.kind == "name":
@@ -107,6 +108,10 @@ def _pieces(source: str) -> list[Expression | str]:
             piece: Expression | str = Expression.parse(source, tokens[start:end])
         elif token.kind == "number" or token.text in ("%in%", "**", *"+-*/^:()."):
             piece = "**" if token.text == "^" else token.text
+            if piece == "**" and pieces and isinstance(base := pieces[-1], Expression):
+                raise ValueError(
+                    f"Between terms, ^ expands interactions. For a power, write I({base.label}^2)."
+                )
         else:
             raise ValueError(
                 f"{token.text!r} cannot stand between the terms of {source.strip()!r}. Wrap a "

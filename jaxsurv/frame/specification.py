@@ -1,5 +1,6 @@
 """A formula and a table, checked and turned into the arrays that a fit takes."""
 
+import copy
 import functools
 from collections import Counter
 from collections.abc import Mapping
@@ -31,6 +32,10 @@ class Population(NamedTuple):
     index: pd.Index
     weights: np.ndarray | None = None
     cluster: np.ndarray | None = None
+
+    def copy(self) -> "Population":
+        """One that later changes to the user's table cannot reach."""
+        return self._replace(columns=copy.deepcopy(self.columns), weights=copy.copy(self.weights))
 
 
 class Parameter(NamedTuple):

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from jaxsurv.messages import listing, refuse_rows
 
@@ -86,7 +88,7 @@ def as_numbers(column: Column, name: str, remedy: str = "") -> np.ndarray:
 
 
 def read_column(values: Any, name: str) -> Column:
-    """A copy of one column, as numbers with NaN where missing, or as labels."""
+    """One column, as numbers with NaN where missing, or as labels."""
     series = values if isinstance(values, pd.Series) else pd.Series(values)
     if series.dtype == object:
         series = series.infer_objects()
@@ -100,9 +102,9 @@ def read_column(values: Any, name: str) -> Column:
             f"Convert it to a number first, for example {what}."
         )
     if kind in "biu" and isinstance(series.dtype, np.dtype):
-        return series.to_numpy(copy=True)  # Long identifiers would not survive as floats.
+        return series.to_numpy()  # Long identifiers would not survive as floats.
     if kind in "biuf":
-        return series.to_numpy(float, na_value=np.nan, copy=True)
+        return series.to_numpy(float, na_value=np.nan)
     declared = isinstance(series.dtype, pd.CategoricalDtype)
     codes, found = (series.cat.codes, series.cat.categories) if declared else pd.factorize(series)
     names = [label(value) for value in found]
@@ -119,12 +121,11 @@ class Table:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, Mapping):
-            data = _frame_of_dict(data)
-        if not isinstance(data, pd.DataFrame):
-            data = _other_table(data)
-        self._data, self.rows = data, len(data)
-        self._keys = list(data.columns)
-        self.names = [str(key).strip() for key in self._keys]
+            self._keys, self.rows = list(data), _common_length(data)
+        else:
+            data = data if isinstance(data, pd.DataFrame) else _other_table(data)
+            self._keys, self.rows = list(data.columns), len(data)
+        self._data, self.names = data, [str(key).strip() for key in self._keys]
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(self.rows)
         if self.rows == 0:
             raise ValueError("The table has no rows.")
@@ -144,19 +145,15 @@ class Table:
                 f"The table has no column `{name}`. {hint}Its columns are {listing(self.names)}."
             )
         column = self._data[self._keys[self.names.index(name)]]
-        return column if isinstance(column, pd.Series) else _narwhals_series(column)
+        return column if isinstance(column, pd.Series) else _series(column, self.rows)
 
 
-def _frame_of_dict(columns: Mapping[Any, Any]) -> pd.DataFrame:
-    lengths = {name: len(values) for name, values in columns.items() if np.ndim(values)}
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    """Columns pair up by position, and a single value stands for every row."""
+    lengths = {name: len(values) for name, values in columns.items() if is_list_like(values)}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"The columns differ in length: {lengths}.")
-    # Columns pair up by position; pandas would align them by index.
-    plain = {
-        name: np.asarray(v) if hasattr(v, "__array__") and not hasattr(v, "categories") else v
-        for name, v in ((name, getattr(v, "array", v)) for name, v in columns.items())
-    }
-    return pd.DataFrame(plain, index=pd.RangeIndex(max(lengths.values(), default=1)), copy=False)
+    return max(lengths.values(), default=1)
 
 
 def _other_table(data: Any) -> Any:
@@ -171,9 +168,14 @@ def _other_table(data: Any) -> Any:
     return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
 
 
-def _narwhals_series(column: Any) -> pd.Series:
+def _series(values: Any, rows: int) -> pd.Series:
     import narwhals as nw
 
+    column = nw.from_native(values, series_only=True, pass_through=True)
+    if not isinstance(column, nw.Series):
+        return pd.Series(
+            np.asarray(values) if isinstance(values, jax.Array) else values, range(rows)
+        )
     if column.implementation.is_pyarrow():
         return column.to_native().to_pandas()
     if column.dtype == nw.Enum:

@@ -59,7 +59,7 @@ def start_chains(key: Array, target: Target, chains: int) -> tuple[Chain, Whiten
     root, inverse = (symmetric_power(hessian, power) for power in (-0.5, 0.5))
     whitening, dimension = Whitening(modes[0], root), modes.shape[1]
     bits = jax.random.bits(key, (chains, dimension + 2), jnp.uint32)
-    scatter = (bits[:, 2:].astype(float) / 2**31 - 1) * _SPREAD * 3**0.5
+    scatter = (bits[:, 2:].astype(float) / 2.0**31 - 1) * _SPREAD * 3**0.5
     origins = matmul(modes - modes[:1], inverse)
 
     def start(each: tuple[Array, Array]) -> tuple[Array, Array]:

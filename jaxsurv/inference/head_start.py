@@ -39,7 +39,9 @@ class HeadStart(NamedTuple):
         """Whether the next evaluation is on the subsample."""
         return (self.phase == _SUBSAMPLE) | (self.phase == _CORRECTED)
 
-    def correct(self, u: Array, gradient: Array, hessian: Array) -> tuple["HeadStart", Array, Array]:
+    def correct(
+        self, u: Array, gradient: Array, hessian: Array
+    ) -> tuple["HeadStart", Array, Array]:
         """Record an evaluation, and return the derivatives that the next step should use."""
         first, corrected = self.phase == _SUBSAMPLE, self.phase == _CORRECTED
         recorded = self._replace(
@@ -49,7 +51,9 @@ class HeadStart(NamedTuple):
         )
         return (
             recorded,
-            jnp.where(corrected, recorded.gradient + matmul(self.hessian, u - self.point), gradient),
+            jnp.where(
+                corrected, recorded.gradient + matmul(self.hessian, u - self.point), gradient
+            ),
             jnp.where(corrected, recorded.hessian, hessian),
         )
 

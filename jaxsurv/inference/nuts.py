@@ -22,7 +22,7 @@ from jaxsurv.numerics.compiling import FAST_COMPILE, RUN_ONCE, jit, round_up
 from jaxsurv.numerics.precision import at_top_level, keeps_float64
 from jaxsurv.outcome import Surv
 
-CHAINS, DRAWS, WARMUP, TARGET_ACCEPT, MAX_TREE_DEPTH = 4, 1000, 200, 0.85, 10
+CHAINS, DRAWS, WARMUP, TARGET_ACCEPT, MAX_TREE_DEPTH = 4, 1000, 200, 0.9, 10
 _STAGE_LENGTH = 100
 
 

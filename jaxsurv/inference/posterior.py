@@ -19,13 +19,20 @@ _MODE_STEPS = 60
 _RIVAL_LOG_MASS = 5.0
 
 
+class Adjustment(NamedTuple):
+    """The log-likelihood becomes `magnitude` times its value at centre + stretch @ (u - centre)."""
+
+    centre: Array
+    stretch: Array
+    magnitude: Array
+
+
 class Target(NamedTuple):
     """The density to sample."""
 
     objective: Objective
     prior: Prior
-    #: The likelihood is evaluated at `centre + stretch @ (u - centre)`, if these are given.
-    adjustment: tuple[Array, Array] | None
+    adjustment: Adjustment | None
     status: Array
 
     @classmethod
@@ -35,10 +42,8 @@ class Target(NamedTuple):
         status = jnp.where(objective.status == Status.NO_EVENTS.value, 0, objective.status)
         adjustment = None
         if data.robust is not False:
-            unchanged = (
-                objective.start,
-                jnp.eye(len(objective.start), dtype=objective.start.dtype),
-            )
+            identity = jnp.eye(len(objective.start), dtype=objective.start.dtype)
+            unchanged = Adjustment(objective.start, identity, identity[0, 0])
             adjustment, own = data.choose(
                 lambda: _curvature_adjustment(objective, data.cluster), lambda: (unchanged, status)
             )
@@ -48,10 +53,12 @@ class Target(NamedTuple):
     def potential(self, z: Array) -> Array:
         """Minus the log posterior density, up to a constant."""
         u, log_prior = self.prior.constrain(self.objective, z.astype(self.objective.start.dtype))
-        if self.adjustment is not None:
-            centre, stretch = self.adjustment
-            u = centre + matmul(stretch, u - centre)
-        return (self.objective.loss(u) - log_prior).astype(z.dtype)
+        if self.adjustment is None:
+            loss = self.objective.loss(u)
+        else:
+            centre, stretch, magnitude = self.adjustment
+            loss = magnitude * self.objective.loss(centre + matmul(stretch, u - centre))
+        return (loss - log_prior).astype(z.dtype)
 
     def params(self, z: Array) -> Any:
         """The model's parameters at a position."""
@@ -67,19 +74,20 @@ def symmetric_power(matrix: Array, power: float) -> Array:
 
 
 def _curvature_adjustment(objective: Objective, cluster: Array | None) -> Any:
-    """Stretch the likelihood about its maximum so that its curvature is the inverse sandwich.
+    """Give the likelihood the curvature of the inverse sandwich (Chandler and Bate, 2007).
 
-    This is the horizontal scaling of Chandler and Bate (2007).
+    A power removes the average excess of variance, and a stretch about the maximum the rest.
     """
     found = run_newton(objective.derivatives, objective.start, objective.size)
     variance = sandwich(objective, found.u, invert(found.hessian, found.free), cluster)
     root, inverse_root = (symmetric_power(found.hessian, power) for power in (0.5, -0.5))
     excess = matmul(root, matmul(variance, root))
-    stretch = matmul(inverse_root, matmul(symmetric_power(excess, -0.5), root))
+    magnitude = 1 / jnp.diagonal(excess).mean()
+    stretch = matmul(inverse_root, matmul(symmetric_power(magnitude * excess, -0.5), root))
     extremes = jnp.linalg.eigvalsh(excess)
     too_few = extremes[0] < jnp.finfo(excess.dtype).eps ** 0.5 * extremes[-1]
     status = jnp.where(too_few & (found.status == 0), Status.INVALID_DATA.value, found.status)
-    return (found.u, stretch), status
+    return Adjustment(found.u, stretch, magnitude), status
 
 
 def find_modes(target: Target, chains: int) -> tuple[Array, Array, Array]:
@@ -105,7 +113,9 @@ def find_modes(target: Target, chains: int) -> tuple[Array, Array, Array]:
         log_mass = jnp.where(jnp.isfinite(log_mass), log_mass, -jnp.inf)
         return found.u, found.loss, found.hessian, log_mass
 
-    modes, potentials, hessians, log_mass = jax.lax.map(climb, target.prior.starts(target.objective))
+    modes, potentials, hessians, log_mass = jax.lax.map(
+        climb, target.prior.starts(target.objective)
+    )
     best = jnp.argmax(log_mass)
     chosen = jnp.full(chains, best)
     if len(modes) > 1 and chains > 1:

@@ -13,6 +13,7 @@ from jaxsurv.inference.head_start import HeadStart
 from jaxsurv.inference.newton import NewtonState, newton, project
 from jaxsurv.inference.objective import Objective
 from jaxsurv.inference.status import Status
+from jaxsurv.numerics.precision import matmul
 
 NEWTON_STEPS, OPTAX_STEPS = 200, 20_000
 _FLAT_STEPS = 4
@@ -159,7 +160,7 @@ def _run_optax(objective: Objective, sign: Array | None, optimizer: Any, steps: 
     u, _, _, count = jax.lax.while_loop(lambda now: now[2] & (now[3] < steps), step, first)
     checked = run_newton(objective.derivatives, u, objective.size, sign)
     gap = u - checked.u
-    close = jnp.einsum("i,ij,j", gap, checked.hessian, gap, precision="highest")
+    close = matmul(gap, matmul(checked.hessian, gap))
     missed = ~(close < jnp.maximum(1e-4, 1e3 * tolerance**2 * objective.size))
     missed &= (checked.status == Status.CONVERGED.value) | ~jnp.isfinite(u).all()
     status = jnp.where(missed, Status.NOT_CONVERGED.value, checked.status)

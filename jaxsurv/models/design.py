@@ -112,8 +112,8 @@ class Design:
         """The rows that `take(array)` picks. A single pattern stands for all rows, and stays."""
         if self.rows is not None:
             own = {"rows": take(self.rows)}
-        elif self.width == 0 and self.offset is None:
-            own = {"x": self.x[:1]}
+        elif self.constant and len(self.x) == 1:
+            own = {}
         else:
             own = {"x": take(self.x), "offset": None if self.offset is None else take(self.offset)}
         return self.replace(**own, ancillary={k: z.take(take) for k, z in self.ancillary.items()})
@@ -132,6 +132,11 @@ class Design:
     def width(self) -> int:
         """The number of covariates."""
         return self.x.shape[-1]
+
+    @property
+    def constant(self) -> bool:
+        """Whether the predictor is the same in every row."""
+        return self.width == 0 and self.offset is None
 
     @property
     def stand_ins(self) -> tuple[int, ...]:
@@ -208,9 +213,11 @@ class Design:
         }
         for j, steps in self.monotonic:
             rises = linear[np.argmax(sources == j) :][:steps]
-            flat = rises.sum() == 0
-            simplex = jnp.where(flat, 1 / steps, rises / jnp.where(flat, 1, rises.sum()))
-            values[f"{prefix}simplex[{j}]"] = simplex + 0.0
+            total = rises.sum()
+            # Weights at a bound are exactly 0 and 1, whatever the rounding.
+            shares = jnp.where(rises == total, 1, rises / jnp.where(total == 0, 1, total))
+            shares = jnp.where(rises == 0, 0, shares)
+            values[f"{prefix}simplex[{j}]"] = jnp.where(total == 0, 1 / steps, shares)
         return OrderedDict((name, values[name]) for name in self.shapes(prefix))
 
     def predictor(

@@ -88,14 +88,15 @@ class Parametric:
             )
         rows = len(design) if rows is None else rows
         for prefix, part in design.parts.items():
-            constant = part.x.shape == (1, 0) and part.offset is None
-            if part.x.ndim != 2 or not (len(part) == rows or constant):
+            if part.x.ndim != 2 or not (len(part) == rows or (prefix and part.constant)):
                 raise ValueError(
                     f"The {prefix.replace(':', ' ')}covariates need one row for each of {rows} "
                     f"outcomes, got shape {part.x.shape}."
                 )
-        constant_part = Design(np.zeros((1, 0), bool))
-        given = {name: design.ancillary.get(name, constant_part) for name in self.family.ancillary}
+        one_row, given = np.zeros((1, 0), bool), {}
+        for name in self.family.ancillary:
+            part = design.ancillary[name] if name in design.ancillary else Design(one_row)
+            given[name] = part.replace(x=one_row, rows=None) if part.constant else part
         return design.replace(ancillary=given)
 
     def objective(self, x: Design, y: Surv, weights: Array) -> Regression:

@@ -218,12 +218,12 @@ class Regression(Objective):
             for part in parts
             for j, _ in part.monotonic
         ]
-        return np.reshape(terms, (len(terms), len(self.start)))
+        return np.array(terms, bool).reshape(len(terms), len(self.start))
 
     @property
     def signs(self) -> np.ndarray | None:
         terms = self.monotonic_terms
-        terms = terms[terms.sum(axis=1) > 1] if len(terms) else terms
+        terms = terms[terms.sum(axis=1) > 1]
         if len(terms) > MAX_MONOTONIC_TERMS:
             raise ValueError(
                 f"Maximum likelihood tries both directions of each monotonic term, so it takes at "

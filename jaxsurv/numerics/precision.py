@@ -109,5 +109,9 @@ def keeps_float64(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def matmul(a: Any, b: Any) -> Array:
-    """`a @ b` in the full precision of its type; accelerators otherwise round the inputs."""
-    return jnp.matmul(a, b, precision="highest")
+    """`a @ b` in the full precision of its type; accelerators otherwise round float32 inputs."""
+    # A CPU never rounds them, and there JAX 0.12 answers "highest" with a loop 8 times slower.
+    if jnp.result_type(a, b) == jnp.float64:
+        return jnp.matmul(a, b)
+    highest = functools.partial(jnp.matmul, precision="highest")
+    return jax.lax.platform_dependent(a, b, cpu=jnp.matmul, default=highest)

@@ -45,7 +45,10 @@ def compare(
         key, names = canvas.curve_names(estimate)
         y = np.array([-rows.index(name) for name in names])
         if estimate.draws is not None:
-            draws, colours = estimate.draws.reshape(-1, len(y)), canvas.colours(estimate.curves.index)
+            draws, colours = (
+                estimate.draws.reshape(-1, len(y)),
+                canvas.colours(estimate.curves.index),
+            )
             for each in zip(draws.T, y, colours, strict=True):
                 _density(own, *each)
         for rank, level in enumerate(levels):

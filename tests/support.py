@@ -1,0 +1,89 @@
+"""Data and independent calculations that several test files use."""
+
+import functools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from numpyro.distributions import Gamma, Normal
+from scipy import stats
+
+import jaxsurv as js
+
+DATA = Path(__file__).parent / "data"
+ROOT = DATA.parent.parent
+WEIBULL = js.Parametric(js.Weibull)
+COLON_FORMULA = "Surv(time, status) ~ rx + sex + age + nodes + mo(differ) + adhere + mo(extent)"
+ARMS = ["Obs", "Lev", "Lev+5FU"]
+
+
+def reference(name):
+    return json.loads((DATA / f"{name}.json").read_text())
+
+
+def table(name):
+    if (DATA / f"{name}.csv").exists():
+        return pd.read_csv(DATA / f"{name}.csv")
+    return js.datasets.load(name)
+
+
+def simulate(seed=0, rows=300, columns=2, shape=1.4):
+    """Covariates, times and event indicators from a Weibull with coefficients of 0.4."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, columns))
+    lifetime = 10 * rng.weibull(shape, rows) * np.exp(0.4 * x.sum(axis=1))
+    censoring = rng.exponential(30, rows)
+    return x, np.minimum(lifetime, censoring), lifetime <= censoring
+
+
+def scipy_log_likelihood(time, event, shape, scale):
+    law = stats.weibull_min(shape, scale=scale)
+    return np.where(event, law.logpdf(time), law.logsf(time))
+
+
+def flat(params):
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)])
+
+
+def sample_colon(by_arm, seed=1, **options):
+    shape_prior = {"shape:coef": Normal(0, 0.5)} if by_arm else {"shape": Gamma(0.01, 0.01)}
+    return js.sample(
+        COLON_FORMULA,
+        table("colon"),
+        js.Parametric(js.Weibull, form="mean"),
+        ancillary={"shape": "0 + rx"} if by_arm else None,
+        priors={"coef": Normal(0, 2.5), **shape_prior},
+        seed=seed,
+        **{"progress": False} | options,
+    )
+
+
+colon_posterior = functools.cache(sample_colon)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class LogLogistic(js.Distribution):
+    """A family from outside the package, which defines only what it must."""
+
+    shape: float
+    scale: float
+
+    ancillary = ("shape",)
+
+    @classmethod
+    def standard(cls, log_shape):
+        return cls(jnp.exp(log_shape), 1.0)
+
+    def log_hazard(self, time):
+        return jnp.log(self.shape / time) + jax.nn.log_sigmoid(self._logit(time))
+
+    def cumulative_hazard(self, time):
+        return jax.nn.softplus(self._logit(time))
+
+    def _logit(self, time):
+        return self.shape * jnp.log(time / self.scale)
