@@ -25,9 +25,8 @@ parser.add_argument("--draws", type=int, default=1000, help="of the marginal cur
 parser.add_argument("--times", type=int, default=101, help="of the marginal curves")
 options, output = parser.parse_args(), Table()
 
-print(
-    f"Python {platform.python_version()}, JAX {jax.__version__}, {platform.machine()}, {cores()} cores"
-)
+versions = f"Python {platform.python_version()}, JAX {jax.__version__}"
+print(f"{versions}, {jax.default_backend()}, {platform.machine()}, {cores()} cores")
 for name in options.only:
     WORKLOADS[name](output, options)
 if output.failures:

@@ -129,9 +129,8 @@ class Table:
         return f"{'agrees' if gap <= limit else 'DIFFERS'} ({gap:.1e} {unit})"
 
     def target(self, name, ratio, goal):
-        print(
-            f"  -> {name}: {ratio:.2f}x (target {goal:.3g}x, {'met' if ratio >= goal else 'MISSED'})"
-        )
+        verdict = "met" if ratio >= goal else "MISSED"
+        print(f"  -> {name}: {ratio:.2f}x (target {goal}x, {verdict})")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.distributions.power_law import PowerLaw
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,12 @@ class Effect(Distribution):
 @dataclass(frozen=True, eq=False)
 class Accelerated(Effect):
     """Lifetimes multiplied by the factor: S(t) = S0(t / factor)."""
+
+    def simplified(self) -> Distribution:
+        """The same distribution as a member of the baseline's family, if it is one."""
+        return (
+            self.baseline.rescaled(self.log_factor) if isinstance(self.baseline, PowerLaw) else self
+        )
 
     def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
         own_time = time * jnp.exp(-self.log_factor)
@@ -53,6 +60,17 @@ class Accelerated(Effect):
 @dataclass(frozen=True, eq=False)
 class Proportional(Effect):
     """Hazards multiplied by the factor: h(t) = h0(t) * factor."""
+
+    def simplified(self) -> Distribution:
+        """The same distribution as a member of the baseline's family, if it is one."""
+        if isinstance(self.baseline, PowerLaw):
+            return self.baseline.rescaled(-self.log_factor / self.baseline.power)
+        return self
+
+    @verb
+    def rmst(self, tau: Any) -> Array:
+        simple = self.simplified()
+        return Distribution.rmst(self, tau) if simple is self else simple.rmst(tau)
 
     def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
         return self.baseline.hazards(time, log_time, log_ratio + self.log_factor)

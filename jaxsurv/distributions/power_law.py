@@ -1,13 +1,15 @@
 """What the Weibull and exponential families share."""
 
+import math
 from abc import abstractmethod
 from typing import Any, Self
 
 import jax.numpy as jnp
-from jax.scipy.special import gammainc, gammaln
+from jax.scipy.special import gammaln
 from jaxtyping import Array
 
 from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.numerics.special import scaled_lower_gamma
 
 
 class PowerLaw(Distribution):
@@ -70,7 +72,9 @@ class PowerLaw(Distribution):
     @verb
     def rmst(self, tau: Any) -> Array:
         total = self.cumulative_hazard(tau)
-        # While S(tau) rounds to 1 the area is tau, even where H underflows.
-        early, late = total < jnp.finfo(total.dtype).eps, total == jnp.inf
-        share = gammainc(1 / self.power, jnp.where(early | late, 1, total))
-        return jnp.where(early, jnp.maximum(tau, 0), self.mean() * jnp.where(late, 1, share))
+        order = jnp.asarray(1 / self.power, total.dtype)
+        # Beyond this, less than a rounding error of the mean is left.
+        digits = -math.log(jnp.finfo(total.dtype).eps)
+        late = total > order + digits + jnp.sqrt(2 * digits * order)
+        area = scaled_lower_gamma(order, jnp.where(late, 0, total))
+        return jnp.where(late, self.mean(), area * jnp.where(late, 0, jnp.maximum(tau, 0)))

@@ -23,8 +23,8 @@ _BLOCK_CELLS = 2**17
 class Units(NamedTuple):
     """The independent units of a sampled population."""
 
-    index: Any  #: Each row's unit.
-    count: Any  #: How many identical individuals each unit stands for.
+    of_row: Any  #: Each row's unit.
+    size: Any  #: How many identical individuals each unit stands for.
 
 
 class Weights(NamedTuple):
@@ -36,13 +36,13 @@ class Weights(NamedTuple):
     def draw(self, key: Array | None) -> Array:
         if self.units is None or key is None:
             return self.given
-        key, count = jax.random.wrap_key_data(key, impl="threefry2x32"), self.units.count
+        key, count = jax.random.wrap_key_data(key, impl="threefry2x32"), self.units.size
         factors = jax.lax.cond(
             jnp.all(count == 1),
             lambda: jax.random.exponential(key, count.shape, count.dtype),  # Far faster.
             lambda: jax.random.gamma(key, count, dtype=count.dtype) / count,
         )
-        return self.given * factors[self.units.index]
+        return self.given * factors[self.units.of_row]
 
 
 class Question(NamedTuple):

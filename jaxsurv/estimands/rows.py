@@ -1,6 +1,7 @@
 """Each row's own curve."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +36,7 @@ def values(model: Parametric, verb: Verb) -> Batched:
 
 @jit("model", "verb", options=FAST_RUN)
 def changes(
-    model: Parametric, verb: Verb, params: Params, directions: Array, x: Design, points: Array
+    model: Parametric, verb: Verb, params: Params, directions: Any, x: Design, points: Any
 ) -> Float[Array, "directions rows points"]:
     """The derivatives along some directions of the flattened parameters."""
     flat, unravel = ravel_pytree(params)

@@ -108,7 +108,7 @@ class Predictions(Curves):
     def __init__(
         self, specification: Specification, parameters: Parameters, population: Population
     ) -> None:
-        rows = pd.DataFrame({"row": population.index.to_flat_index()})
+        rows = pd.DataFrame({"row": population.labels.to_flat_index()})
         super().__init__(specification, parameters, rows, " for each row")
         self._design = specification.design(population.columns, len(rows))
 
@@ -129,7 +129,7 @@ class Predictions(Curves):
 
         values, changes = (functools.partial(tile, each) for each in (False, True))
         if parameters.directions is None:
-            return Source(values, None, parameters.count)
+            return Source(values, None, parameters.size)
         return Source(values, changes, len(parameters.directions))
 
     @functools.cached_property
@@ -139,7 +139,7 @@ class Predictions(Curves):
 
     @property
     def crank(self) -> np.ndarray:
-        """A ranking in which higher always means higher risk: `lp`, with its sign turned if needed."""
+        """A ranking in which higher means higher risk: `lp`, with its sign turned if needed."""
         return self._specification.model.risk_sign * self.lp
 
     @functools.cached_property

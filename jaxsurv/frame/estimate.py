@@ -23,7 +23,7 @@ from jaxsurv.messages import listing
 #: Takes the positions of some curves and a slice of the times; gives layers x curves x times.
 Tile = Callable[[np.ndarray, slice], np.ndarray]
 
-_TILE_CELLS, MAX_CELLS = 2**24, 2**29
+_TILE_CELLS, MAX_CELLS = 2**23, 2**29
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,7 +92,7 @@ class Expression:
     def parse(cls, source: str, tokens: Sequence[Token]) -> "Expression":
         text = source[tokens[0].start : tokens[-1].end]
         names: dict[str, str] = {}
-        words = []
+        words: list[str] = []
         for token in tokens:
             if token.kind == "name" and token.text not in _CONSTANTS:
                 names[f"_{len(words)}"] = token.text.strip("`").strip()

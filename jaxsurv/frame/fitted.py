@@ -54,7 +54,7 @@ class Fitted(ABC):
     def design(self, data: Any = None) -> Design:
         """The covariates of a table, or of the fitted rows, as the array level takes them."""
         population = self._read(data)
-        return self._specification.design(population.columns, len(population.index))
+        return self._specification.design(population.columns, len(population.labels))
 
     def predict(self, data: Any = None) -> Predictions:
         """One curve for each row of a table, or for each fitted row.
@@ -91,7 +91,7 @@ class Fitted(ABC):
         if data is None and isinstance(weights, str):
             raise ValueError("To take weights from a column, pass the table too: marginal(data).")
         if weights is not None:
-            table = Table(pd.DataFrame(index=population.index) if data is None else data)
+            table = Table(pd.DataFrame(index=population.labels) if data is None else data)
             population = population._replace(weights=read_weights(weights, table)[0])
         if data is not None or weights is not None:
             population = population.copy()
@@ -121,7 +121,7 @@ class Fitted(ABC):
         table = self.summary(level).loc[names]
         middle = "median" if "median" in table else "estimate"
         with np.errstate(over="ignore"):
-            ratios = np.exp(table[[middle, "conf_low", "conf_high"]])
+            ratios = table[[middle, "conf_low", "conf_high"]].apply(np.exp)
         return ratios.rename(columns={middle: self.model.effect.replace(" ", "_")})
 
     def _heading(self) -> list[str]:
@@ -157,5 +157,6 @@ class Fitted(ABC):
 
     def _repr_html_(self) -> str:
         heading = "<br>".join(map(html.escape, self._heading()))
+        body = f"<p>{heading}</p>{self._shown().to_html()}"
         # The classes stop MathJax from reading `$` in a name as the start of mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{heading}</p>{self._shown().to_html()}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

@@ -145,7 +145,7 @@ def _expand(text: str, source: str, names: Collection[str]) -> list[list[str]]:
             raise ValueError(
                 f"The formula expands to over {MAX_TERMS} terms. Use fewer interactions."
             )
-        terms = [[factor.expr for factor in term.factors] for term in Formula(text)]  # type: ignore[abstract, attr-defined]
+        terms = [[factor.expr for factor in term.factors] for term in Formula(text)]
     except FormulaicError:
         raise problem from None
     if not all(term == ["1"] or all(name in names for name in term) for term in terms):
@@ -155,7 +155,8 @@ def _expand(text: str, source: str, names: Collection[str]) -> list[list[str]]:
 
 def _size(tree: Any) -> float:
     """An upper bound on the number of terms that expanding a syntax tree goes through."""
-    nodes, sizes = [tree], {}
+    nodes = [tree]
+    sizes: dict[int, float] = {}
     for node in nodes:
         nodes.extend(getattr(node, "args", ()))
     for node in reversed(nodes):
@@ -163,8 +164,7 @@ def _size(tree: Any) -> float:
         size = sum(parts) or 1.0
         if len(parts) == 2 and node.operator.symbol == "**":
             power = str(node.args[1])
-            power = float(power) if power.isdigit() else 1.0
-            size = max(parts[0], 2) ** min(power, 20)
+            size = max(parts[0], 2.0) ** (min(int(power), 20) if power.isdigit() else 20)
         elif len(parts) == 2 and node.operator.symbol in "*:":
             size = parts[0] * parts[1] + (size if node.operator.symbol == "*" else 0)
         sizes[id(node)] = min(size, MAX_TERMS + 1)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxsurv.estimands.averages import Units
 from jaxsurv.estimands.marginal import Averager, Grid
 from jaxsurv.estimands.verbs import Verb
 from jaxsurv.frame.curves import Curves, padded
@@ -18,7 +19,6 @@ from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.table import is_missing, label, read_column
 from jaxsurv.frame.uncertainty import Parameters
 from jaxsurv.inference.data import are_counts, check_weights
-from jaxsurv.estimands.averages import Units
 from jaxsurv.messages import listing, refuse_rows
 from jaxsurv.models.design import Design
 from jaxsurv.numerics.compiling import pad, round_up
@@ -45,7 +45,7 @@ class Marginal(Curves):
             raise ValueError(f"`average` must be 'curve' or 'individual', got {average!r}.")
         if covariates not in ("fixed", "sampled"):
             raise ValueError(f"`covariates` must be 'fixed' or 'sampled', got {covariates!r}.")
-        grid, size = _grid(at, specification.inputs), len(population.index)
+        grid, size = _grid(at, specification.inputs), len(population.labels)
         note = f" {_AVERAGES[average]} {size} rows, covariates treated as {covariates}"
         super().__init__(specification, parameters, grid, note)
         weights = _checked_weights(population)
@@ -69,7 +69,7 @@ class Marginal(Curves):
             seed if parameters.directions is None else None,
             individual=average == "individual",
         )
-        self._extra_layers = 0 if units is None else len(units.count)
+        self._extra_layers = 0 if units is None else len(units.size)
 
     def _design(self, rows: np.ndarray, points: np.ndarray) -> Design:
         """The design of some rows of the population, each moved to a grid point."""
@@ -106,7 +106,7 @@ class Marginal(Curves):
 
         values = functools.partial(tile, self._averager.values)
         if directions is None:
-            return Source(values, None, self._parameters.count)
+            return Source(values, None, self._parameters.size)
         changes = functools.partial(tile, functools.partial(self._averager.changes, directions))
         return Source(values, changes, len(directions) + self._extra_layers)
 
@@ -128,7 +128,7 @@ def _grid(at: Mapping[str, Any], inputs: list[str]) -> pd.DataFrame:
 
 def _checked_weights(population: Population) -> np.ndarray:
     if population.weights is None:
-        return np.ones(len(population.index))
+        return np.ones(len(population.labels))
     check_weights(population.weights)
     if not population.weights.any():
         raise ValueError("`weights` is 0 in every row, so there is nothing to average.")

@@ -1,7 +1,6 @@
 """Priors by the names of a formula's terms."""
 
 import inspect
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,7 +42,7 @@ def translate_priors(
     if unknown := set(given) - used - classes:
         raise ValueError(
             f"No parameter takes the prior {listing(sorted(unknown))}. "
-            f"Choose from {', '.join(map(repr, list(Counter(known))[:40]))}."
+            f"Choose from {', '.join(map(repr, list(dict.fromkeys(known))[:40]))}."
         )
     return translated | {name: prior for name, prior in given.items() if name in classes}
 
@@ -55,8 +54,8 @@ def describe_priors(specification: Specification, prior: RegressionPrior) -> pd.
         prefix = f"{name}:" if name else ""
         part = prior.parts[prefix]
         labels = ["Intercept"] * (predictor.intercept is True)
-        for j, column in enumerate(predictor.names):
-            labels += [column] * (len(predictor.monotonic.get(j, "01")) - 1)
+        for j, coefficient in enumerate(predictor.names):
+            labels += [coefficient] * (len(predictor.monotonic.get(j, "01")) - 1)
         stand_ins = () if isinstance(predictor.intercept, bool) else predictor.intercept
         levels = {"Intercept", *(predictor.names[j] for j in stand_ins)}
         covered = [(c, i, entry) for entry in part.entries for i, c in enumerate(entry.covers)]

@@ -29,7 +29,7 @@ class Population(NamedTuple):
     """Rows to predict for or to average over."""
 
     columns: dict[str, Column]
-    index: pd.Index
+    labels: pd.Index
     weights: np.ndarray | None = None
     cluster: np.ndarray | None = None
 
@@ -88,7 +88,7 @@ class Specification:
                 ]
         return found
 
-    def flatten(self, params: Mapping[str, np.ndarray]) -> np.ndarray:
+    def flatten(self, params: Mapping[str, Any]) -> np.ndarray:
         """The parameters along one last axis."""
         return np.stack([params[p.key][(..., *p.position)] for p in self.parameters], axis=-1)
 

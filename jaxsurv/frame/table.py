@@ -178,7 +178,7 @@ def _series(values: Any, rows: int) -> pd.Series:
         )
     if column.implementation.is_pyarrow():
         return column.to_native().to_pandas()
-    if column.dtype == nw.Enum:
+    if isinstance(column.dtype, nw.Enum):
         return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories, ordered=True))
     # A polars Categorical has no order of its own, so its levels are sorted like text.
     return pd.Series(

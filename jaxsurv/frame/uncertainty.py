@@ -20,7 +20,7 @@ class Parameters(NamedTuple):
     directions: np.ndarray | None = None
 
     @classmethod
-    def normal(cls, params: Mapping[str, np.ndarray], covariance: np.ndarray) -> "Parameters":
+    def normal(cls, params: Mapping[str, np.ndarray], covariance: Any) -> "Parameters":
         # Factorising the correlations keeps every digit when the parameters' units differ.
         errors = np.sqrt(np.abs(np.diagonal(covariance)))
         divisor = np.where(errors > 0, errors, 1)
@@ -29,7 +29,8 @@ class Parameters(NamedTuple):
         return cls(jax.tree.map(lambda a: a[None], params), directions)
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
+        """The number of draws."""
         return len(next(iter(self.draws.values())))
 
     @property

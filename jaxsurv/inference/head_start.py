@@ -19,7 +19,7 @@ from jaxsurv.inference.newton import NewtonState
 from jaxsurv.numerics.precision import matmul
 
 _SUBSAMPLE, _MEASURE, _CORRECTED, _CHECK, _EXACT = range(5)
-_SUBSAMPLE_STEPS = 12
+_SUBSAMPLE_STEPS, _TYPICAL = 12, 0.04
 
 
 class HeadStart(NamedTuple):
@@ -29,10 +29,13 @@ class HeadStart(NamedTuple):
     point: Array
     gradient: Array
     hessian: Array
+    #: Whether the subsample had nearly the curvature of all rows, as it has not for a rare level.
+    typical: Array
 
     @classmethod
     def at(cls, start: Array) -> "HeadStart":
-        return cls(jnp.int32(_SUBSAMPLE), start, start, jnp.zeros(start.shape * 2, start.dtype))
+        hessian = jnp.zeros(start.shape * 2, start.dtype)
+        return cls(jnp.int32(_SUBSAMPLE), start, start, hessian, jnp.array(False))
 
     @property
     def thin(self) -> Array:
@@ -44,7 +47,9 @@ class HeadStart(NamedTuple):
     ) -> tuple["HeadStart", Array, Array]:
         """Record an evaluation, and return the derivatives that the next step should use."""
         first, corrected = self.phase == _SUBSAMPLE, self.phase == _CORRECTED
+        gaps = jnp.abs(jnp.diagonal(self.hessian) / jnp.diagonal(hessian) + 1)
         recorded = self._replace(
+            typical=jnp.where(self.phase == _MEASURE, jnp.all(gaps < _TYPICAL), self.typical),
             point=u,
             gradient=jnp.where(first, -gradient, self.gradient + gradient),
             hessian=jnp.where(first, -hessian, self.hessian + hessian),
@@ -70,4 +75,9 @@ class HeadStart(NamedTuple):
         # Values from different phases cannot be compared.
         restart = misled | ((self.phase < _CHECK) & ~stay)
         state = state._replace(value=jnp.where(restart, jnp.inf, state.value))
-        return self._replace(phase=phase), u, state, (self.phase >= _CHECK) & ~misled
+        return (
+            self._replace(phase=phase, typical=self.typical & ~misled),
+            u,
+            state,
+            (self.phase >= _CHECK) & ~misled,
+        )

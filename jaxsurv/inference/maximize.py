@@ -80,7 +80,7 @@ def maximize(
 
 def _padded_size(rows: int) -> int:
     """Small fits take less time than the call, so they can all share one compiled program."""
-    return max(2048, round_up(rows, 1 if rows <= 2**16 else 16))
+    return max(2048, round_up(rows, 1 if rows <= 2**14 else 4 if rows <= 2**18 else 16))
 
 
 @jit("model", "optimizer", "max_steps")

@@ -33,6 +33,7 @@ class Solution(NamedTuple):
 
 class _Tolerances(NamedTuple):
     converged: Array  #: A Newton decrement below this, with a small step, is an optimum.
+    typical: Array  #: The same, if a subsample has shown that no few rows matter much.
     flat: Array  #: Several decrements below this, with large steps, is a slide to infinity.
     step: float
     inflation: float  #: A variance inflation above this is lost in rounding error.
@@ -40,11 +41,10 @@ class _Tolerances(NamedTuple):
     @classmethod
     def of(cls, size: Array) -> "_Tolerances":
         if size.dtype == jnp.float32:
-            return cls(size * 1e-9, size * 1e-8, 1e-3, 2e4)
-        # The last step is always taken, so this bounds only the relative error of the Hessian:
-        # from 1e-8 in small samples to 3e-5 in huge ones, where another pass is expensive.
-        relative = jnp.clip(size * 4e-11, 1e-8, 3e-5)
-        return cls(size * relative**2, size * 1e-9, 1e-4, 1e11)
+            return cls(size * 1e-9, size * 1e-9, size * 1e-8, 1e-3, 2e4)
+        # The last step is always taken, so these bound only the relative error of the Hessian:
+        # to 1e-8, or to 3e-5 where that saves a pass over very many rows.
+        return cls(size * 1e-16, size * 1e-9, size * 1e-9, 1e-4, 1e11)
 
 
 class _Search(NamedTuple):
@@ -85,7 +85,8 @@ def _search(
         small = jnp.all(jnp.abs(state.direction) <= tolerance.step * (1 + jnp.abs(u) / 16))
         flat = now.flat + (counts & ~small & (state.decrement < tolerance.flat))
         status = jnp.where(flat >= _FLAT_STEPS, Status.INFINITE.value, now.status)
-        done = counts & small & (state.decrement <= tolerance.converged)
+        limit = jnp.where(head is not None and head.typical, tolerance.typical, tolerance.converged)
+        done = counts & small & (state.decrement <= limit)
         done |= counts & (state.decrement < enough)
         status = jnp.where(done, Status.CONVERGED.value, status)
         status = jnp.where(undefined, Status.INVALID_DATA.value, status)

@@ -138,11 +138,7 @@ class Parametric:
 
     def law(self, design: Design, predictors: Sequence[Array]) -> Distribution:
         """Each row's distribution from its predictors, within the family where that is closed."""
-        moved = self._moved(design, predictors)
-        if not isinstance(moved.baseline, PowerLaw):
-            return moved
-        stretch = -1 / moved.baseline.power if self.form == "ph" else 1
-        return moved.baseline.rescaled(stretch * moved.log_factor)
+        return self._moved(design, predictors).simplified()
 
     def shift(self, law: Distribution, change: Array) -> Distribution:
         """A row's distribution after `change` is added to its main predictor.

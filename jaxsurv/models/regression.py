@@ -159,7 +159,8 @@ class Regression(Objective):
         def rows(at: list[Array]) -> Array:
             return self.model.row_log_likelihood(design, at, bounds)
 
-        predictors, found = self._predictors(design, matrices, linear), {}
+        predictors = self._predictors(design, matrices, linear)
+        found: dict[tuple[int, ...], Array] = {}
         for a, b in itertools.combinations_with_replacement(range(len(predictors)), 2):
             (value, found[(a,)]), (_, found[a, b]) = _along(_along(rows, a), b)(predictors)
             found.setdefault((), value)

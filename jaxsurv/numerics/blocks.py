@@ -31,6 +31,8 @@ class Blocks:
         """Blocks that suit the default device."""
         cells = _CPU_CELLS if on_cpu() else _ACCELERATOR_CELLS
         count = math.ceil(rows / max(_FEWEST_ROWS, cells // max(columns, 16)))
+        if on_cpu() and rows >= _THINNING * max(_FEWEST_ROWS, 20 * columns):
+            count = max(count, _THINNING)  # Enough for one block to be a useful subsample.
         return cls(rows, math.ceil(rows / count), count)
 
     @property

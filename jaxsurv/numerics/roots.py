@@ -35,7 +35,7 @@ def increasing_root(function: Callable[[Array], Array], start: Array) -> Array:
             return new, low, high, moving, count + 1
 
         edge = jnp.full_like(start, limit)
-        first = (start, -edge, edge, jnp.array(True), jnp.array(0))
+        first: tuple[Array, ...] = (start, -edge, edge, jnp.array(True), jnp.array(0))
         return jax.lax.while_loop(lambda s: s[3] & (s[4] < _MAX_STEPS), step, first)[0]
 
     root = jax.lax.custom_root(function, start, solve, lambda g, y: y / g(jnp.ones_like(y)))

@@ -71,7 +71,8 @@ def _density(axes: Any, draws: np.ndarray, base: float, colour: Any) -> None:
     from scipy.stats import gaussian_kde
 
     if np.isfinite(draws).all() and np.ptp(draws) > 0:
-        x = np.linspace(*np.quantile(draws, [0.001, 0.999]), 200)
+        low, high = np.quantile(draws, [0.001, 0.999])
+        x = np.linspace(low, high, 200)
         height = gaussian_kde(draws)(x)
         axes.fill_between(
             x, base, base + 0.8 * height / height.max(), color=colour, alpha=0.5, linewidth=0

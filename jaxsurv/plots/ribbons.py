@@ -75,7 +75,7 @@ def curves(
 
 def _ratio_scale(axes: np.ndarray) -> None:
     """A logarithmic axis, on which a ratio and its inverse are equally far from one."""
-    from matplotlib.ticker import NullFormatter, LogLocator
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     for own in axes:
         own.set_yscale("log")

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import jaxsurv as js
 from jaxsurv.distributions.effects import Accelerated, Proportional
@@ -70,6 +70,16 @@ def test_the_weibull_at_time_zero_and_with_invalid_parameters():
     assert np.isnan(js.Weibull(np.array([-1.0, 1]), np.array([1.0, -1])).survival(2)).all()
     slopes = jax.grad(lambda law: law.cumulative_hazard(0.0) + law.rmst(0.0))(js.Weibull(0.5, 2.0))
     assert (slopes.shape, slopes.scale) == (0, 0)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 2e-5)])
+def test_the_weibull_restricted_mean_at_every_shape_and_horizon(dtype, tolerance):
+    shape, tau = np.geomspace(0.1, 300, 30)[:, None], np.geomspace(1e-6, 1e20, 300)[None]
+    shape, tau = shape.astype(dtype), tau.astype(dtype)
+    with np.errstate(over="ignore"):
+        order, total = 1 / shape.astype(float), tau.astype(float) ** shape
+    wanted = np.where(total < 1e-17, tau, special.gamma(1 + order) * special.gammainc(order, total))
+    assert_allclose(js.Weibull(shape, 1.0).rmst(tau), wanted, rtol=tolerance)
 
 
 def test_mean_and_scale_convert():

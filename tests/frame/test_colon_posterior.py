@@ -76,7 +76,7 @@ def test_marginal_summaries_match_within_monte_carlo_error(by_arm):
 
 @both_models
 def test_single_draws_match_to_eight_digits(by_arm):
-    """Each stored draw is repeated 2,000 times, so that the fast way of averaging is the one used."""
+    """Each stored draw is repeated 2,000 times, so that the averages are taken the fast way."""
     case, post, colon = CASES[by_arm], copy.copy(colon_posterior(by_arm)), table("colon")
     stored = [draw["parameters"] for draw in case["single_draws"]]
     values = np.array([[draw[name] for name in NAMES] for draw in stored])

@@ -1,4 +1,4 @@
-"""Maximum-likelihood fits against R's survival and flexsurv, and inputs that trip other software."""
+"""Fits against R's survival and flexsurv, and inputs that trip other software."""
 
 import numpy as np
 import pytest
