@@ -17,6 +17,7 @@ from jaxsurv.frame.table import (
     is_missing,
     label,
     parse_numbers,
+    spelling,
 )
 from jaxsurv.messages import listing, refuse_rows
 
@@ -171,11 +172,11 @@ def _spells_numbers(values: Labels, name: str) -> bool:
                 f"If it is a quantity, write I({name}) or convert the column. {as_factor}"
             )
         return True
-    spellings = Counter(level.casefold() for level in values.levels)
-    if twins := [level for level in values.levels if spellings[level.casefold()] > 1]:
+    spellings = Counter(spelling(level) for level in values.levels)
+    if twins := [level for level in values.levels if spellings[spelling(level)] > 1]:
         raise ValueError(
-            f"`{name}` has levels that differ only in case: {listing(twins)}. Spell them alike, "
-            f"or write C({name}) if they really differ."
+            f"`{name}` has levels that differ only in case or punctuation: {listing(twins)}. "
+            f"Spell them alike, or write C({name}) if they really differ."
         )
     return False
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsurv.frame.table import Column, Labels, as_labels, as_numbers, is_missing, label
+from jaxsurv.frame.table import Column, Labels, as_labels, as_numbers, is_missing, label, spelling
 from jaxsurv.messages import listing
 
 MAX_DEPTH = 50
@@ -220,11 +220,11 @@ def _equals(left: ast.expr, right: ast.expr, columns: Mapping[str, Column]) -> n
         numbers = as_numbers(column, name, 'To compare with text, quote it: == "dead".')
         return np.where(np.isnan(numbers), np.nan, np.isin(numbers, wanted))
     labels, wanted = as_labels(column), [label(value) for value in wanted]
-    folded = {value.casefold() for value in wanted}
-    near = [level for level in labels.levels if level.casefold() in folded and level not in wanted]
+    folded = {spelling(value) for value in wanted}
+    near = [level for level in labels.levels if spelling(level) in folded and level not in wanted]
     if near and not labels.declared:
         raise ValueError(
-            f"`{name}` holds {listing(near)}, which differs from {listing(wanted)} only in case. "
-            "Spell them alike, or make the column categorical if they really differ."
+            f"`{name}` holds {listing(near)}, which differs from {listing(wanted)} only in case or "
+            "punctuation. Spell them alike, or make the column categorical if they really differ."
         )
     return labels.lookup(float(level in wanted) for level in labels.levels)

@@ -1,6 +1,7 @@
 """Columns of pandas, polars and Arrow tables and of dicts, as numbers or labels."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,7 +50,12 @@ def label(value: Any) -> str:
     """A level's name, which is the same whether it is stored as 1, 1.0 or "1"."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
-    return " ".join(str(value).split())
+    return " ".join(unicodedata.normalize("NFC", str(value)).split())
+
+
+def spelling(level: str) -> str:
+    """What is left of a level without case, character width and stray punctuation."""
+    return unicodedata.normalize("NFKC", level).casefold().strip(".,;: \0\u200b\ufeff")
 
 
 def is_missing(column: Column) -> np.ndarray:
@@ -141,6 +147,8 @@ class Table:
             lowered = {other.lower(): other for other in self.names}
             close = difflib.get_close_matches(name.lower(), lowered, n=1)
             hint = f"Did you mean `{lowered[close[0]]}`? " if close else ""
+            if not close and (len(self.names) == 1 or "Unnamed: 1" in self.names):
+                hint = "Was the file read with the right separator and header row? "
             raise ValueError(
                 f"The table has no column `{name}`. {hint}Its columns are {listing(self.names)}."
             )

@@ -106,6 +106,18 @@ def test_unusual_names_work():
     assert list(got.coef.index[1:3]) == ["lambda[Male]", "log(exp(ph.ecog))"]
 
 
+def test_an_event_spelt_two_ways_is_not_taken_for_censoring():
+    data = TEXT.assign(status=np.resize(["dead", "alive", "Dead"], 888))
+    with pytest.raises(ValueError, match="'Dead', which differs from 'dead' only in case"):
+        fit("Surv(time, status == 'dead') ~ sex", data)
+
+
+def test_accents_are_one_level_however_they_are_encoded():
+    spellings = np.resize(["M\u00e2le", "Ma\u0302le"], 888)
+    data = TEXT.assign(sex=np.where(TEXT.sex == "Male", spellings, "Female"))
+    assert_allclose(fit(data=data).coef, fit().coef)
+
+
 def test_a_dot_is_every_column_that_has_no_other_role():
     data = TEXT.assign(id=np.arange(888), w=1, notes=np.nan)
     got = fit("Surv(time, status) ~ . - notes + C(node4) + cluster(id)", data, weights="w")
@@ -141,7 +153,10 @@ def spoil(name, value, row=2):
             "`dose` must hold.*decimal=','",
         ),
         (TEXT.assign(dose=COLON.age.astype(str)), r"whole numbers as text.*I\(dose\).*C\(dose\)"),
-        (spoil("sex", "male"), "differ only in case: 'Male', 'male'"),
+        (spoil("sex", "male"), "differ only in case.*'Male', 'male'"),
+        (spoil("sex", "Male."), r"or punctuation: 'Male', 'Male\.'"),
+        (spoil("sex", "\uff2dale"), "`sex` has levels that differ only"),
+        (pd.DataFrame({"time;status;sex;dose": ["1;1;Male;2"]}), "right separator"),
         (spoil("dose", np.inf), r"`dose` is infinite or undefined in row 3 "),
         (spoil("time", -1), r"`time` is negative.* row 3 "),
         (spoil("status", "?"), r"`status` must hold numbers.* row 3 "),

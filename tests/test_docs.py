@@ -1,0 +1,32 @@
+"""The manual's code and the examples run as they are written."""
+
+import re
+import runpy
+
+import matplotlib.pyplot as plt
+import pytest
+
+from tests.support import ROOT
+
+BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_runs_and_links_resolve(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8")
+    (tmp_path / "page.py").write_text("\n".join(BLOCK.findall(text)), encoding="utf-8")
+    runpy.run_path("page.py")
+    plt.close("all")
+    links = re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", text))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_colon_example_prints_both_models_and_saves_four_figures(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "colon_weibull.py"))
+    printed = capsys.readouterr().out
+    for heading in ("mo(extent)[serosa]", "Median survival time", "Restricted mean survival time"):
+        assert printed.count(heading) == 2
+    assert len(list((tmp_path / "figures").glob("*.png"))) == 4
