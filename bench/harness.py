@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,19 @@ class Report:
     @property
     def time(self):
         return float(np.median(self.times))
+
+
+def interleave(functions, *arguments, rounds=3):
+    """Run each function in turn, several times, so that a busy spell slows them all alike."""
+    runs = [[run(function, *arguments) for function in functions] for _ in range(rounds)]
+    return [
+        replace(
+            reports[0],
+            first=float(np.median([report.first for report in reports])),
+            times=[seconds for report in reports for seconds in report.times],
+        )
+        for reports in zip(*runs, strict=True)
+    ]
 
 
 def _memory(field):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.colon_posterior import posterior
-from bench.harness import measure, run
+from bench.harness import interleave, measure
 
 ARMS = ["Obs", "Lev", "Lev+5FU"]
 
@@ -63,7 +63,7 @@ def main(output, draws, times):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder) / "posterior.pickle"
         path.write_bytes(pickle.dumps(posterior(1, draws=draws // 4)))
-        ours, loop = (run(function, str(path), times) for function in (with_jaxsurv, with_numpy))
+        ours, loop = interleave([with_jaxsurv, with_numpy], str(path), times)
     output.row("jaxsurv", ours, f"the whole block would be {draws * 3 * 888 * times * 8e-6:.0f} MB")
     gap = np.abs(ours.answer / loop.answer - 1).max()
     output.row("NumPy loop over draws", loop, output.agreement("NumPy", gap, 1e-8, "relative"))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bench.harness import PEERS, has_module, has_r, measure, run, run_script
+from bench.harness import PEERS, has_module, has_r, interleave, measure, run_script
 
 
 def simulate(rows, columns):
@@ -95,7 +95,10 @@ def with_r(rows, columns):
 
 def main(output, rows, columns):
     output.heading(f"Weibull fit with standard errors, {rows:,} rows x {columns}")
-    arrays = run(from_arrays, rows, columns)
+    known = {"survival": with_survival, "lifelines": with_lifelines, "surpyval": with_surpyval}
+    installed = {name: function for name, function in known.items() if has_module(name)}
+    contenders = [from_arrays, from_formula, *installed.values()]
+    arrays, formula, *others = interleave(contenders, rows, columns)
     output.row("jaxsurv, arrays", arrays, f"design matrix {rows * columns * 8 / 1e6:.0f} MB")
 
     def show(name, report):
@@ -103,16 +106,10 @@ def main(output, rows, columns):
         output.row(name, report, output.agreement(name, gap, 0.05, "SE"))
         return report
 
-    formula, peers = show("jaxsurv, formula", run(from_formula, rows, columns)), {}
-    for name, function in [
-        ("survival", with_survival),
-        ("lifelines", with_lifelines),
-        ("surpyval", with_surpyval),
-    ]:
-        if has_module(name):
-            peers[name] = show(name, run(function, rows, columns))
-        else:
-            output.missing(name, f"pip install {name}")
+    show("jaxsurv, formula", formula)
+    peers = {name: show(name, report) for name, report in zip(installed, others, strict=True)}
+    for name in sorted(known.keys() - installed.keys()):
+        output.missing(name, f"pip install {name}")
     if has_r("survival"):
         peers["R survival"] = show("R survival", with_r(rows, columns))
     else:

@@ -45,7 +45,7 @@ def _newton_step(
     return step, jnp.where(values[0] < -(floor**0.5), jnp.inf, jnp.diagonal(inverse)), free
 
 
-def newton(radius: float = 4.0) -> optax.GradientTransformationExtraArgs:
+def newton(radius: float = 1.0) -> optax.GradientTransformationExtraArgs:
     """Newton's method for minimisation, halving the step until the value falls.
 
     Each update costs one evaluation: if the value has risen, the update leads back to half of the

@@ -45,7 +45,7 @@ class Blocks:
 
         Args:
             summand: `take(tree)` picks the block's rows from each array of a pytree.
-            weights: One per row. Rows that only fill up the last block get zero.
+            weights: One per row. Rows past the end, which only fill a block, get zero.
             thin: A boolean, which may be traced: whether to estimate the sum from an evenly
                 spread subsample of about one row in ten.
         """
@@ -56,7 +56,7 @@ class Blocks:
         if thin is not None and self.thins:
             few = max(1, self.count // _THINNING)
             count = jnp.where(thin, few, count)
-            stride = jnp.where(thin, self.rows // (few * self.size), 1)
+            stride = jnp.where(thin, math.ceil(self.rows / (few * self.size)), 1)
 
         def block(index: Any) -> T:
             rows = (index * self.size + jnp.arange(self.size)) * stride
