@@ -170,7 +170,7 @@ def read_weights(weights: Any, table: Table) -> tuple[np.ndarray | None, str]:
         raise ValueError(f"`weights` must be a column's name or have {table.rows} values.")
     if isinstance(weights, pd.Series) and not weights.index.equals(table.index):
         raise ValueError("`weights` has another index than the table. Give a column's name.")
-    return as_numbers(read_column(np.asarray(weights), "weights"), "weights"), "weights"
+    return as_numbers(read_column(pd.Series(np.asarray(weights)), "weights"), "weights"), "weights"
 
 
 def _ancillary_sides(model: Parametric, ancillary: Mapping[str, str]) -> dict[str, str]:

@@ -93,9 +93,8 @@ def as_numbers(column: Column, name: str, remedy: str = "") -> np.ndarray:
     return numbers
 
 
-def read_column(values: Any, name: str) -> Column:
+def read_column(series: pd.Series, name: str) -> Column:
     """One column, as numbers with NaN where missing, or as labels."""
-    series = values if isinstance(values, pd.Series) else pd.Series(values)
     if series.dtype == object:
         series = series.infer_objects()
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind == "O":
@@ -107,8 +106,8 @@ def read_column(values: Any, name: str) -> Column:
             f"`{name}` holds {'durations' if kind == 'm' else 'dates'}, so its unit is unclear. "
             f"Convert it to a number first, for example {what}."
         )
-    if kind in "biu" and isinstance(series.dtype, np.dtype):
-        return series.to_numpy()  # Long identifiers would not survive as floats.
+    if kind in "biu" and not series.hasnans:  # Long identifiers would not survive as floats.
+        return series.to_numpy(getattr(series.dtype, "numpy_dtype", None))
     if kind in "biuf":
         return series.to_numpy(float, na_value=np.nan)
     declared = isinstance(series.dtype, pd.CategoricalDtype)

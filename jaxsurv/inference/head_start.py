@@ -70,7 +70,7 @@ class HeadStart(NamedTuple):
         near = state.accepted & (state.decrement < 2e-5 * size)
         stay = first & ~near & (steps < _SUBSAMPLE_STEPS)
         misled = early & ~first & ~(state.accepted & (state.decrement < size))
-        phase = jnp.where(misled, _EXACT, self.phase + (early & ~stay))
+        phase = jnp.where(misled, _EXACT, jnp.where(early & ~stay, self.phase + 1, self.phase))
         u = jnp.where(misled, start, jnp.where(first & ~stay, self.point, proposal))
         # Values from different phases cannot be compared.
         restart = misled | ((self.phase < _CHECK) & ~stay)

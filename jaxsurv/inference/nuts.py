@@ -128,7 +128,7 @@ def _plan(warmup: int, draws: int) -> Stage:
     sampling = np.minimum(_STAGE_LENGTH, draws - _STAGE_LENGTH * np.arange(stages))
     iterations = np.concatenate([np.diff(ends), sampling]).astype(np.int32)
     index = np.arange(len(iterations))
-    return Stage(iterations, index < 4, np.isin(index, [1, 2]) & (iterations >= 10))  # type: ignore[arg-type]
+    return Stage._make([iterations, index < 4, np.isin(index, [1, 2]) & (iterations >= 10)])
 
 
 @functools.cache

@@ -83,7 +83,9 @@ def _search(
             head, u, state, exact = head.advance(u, state, start, size, now.steps)
             counts, undefined = counts & exact, undefined & exact
         small = jnp.all(jnp.abs(state.direction) <= tolerance.step * (1 + jnp.abs(u) / 16))
-        flat = now.flat + (counts & ~small & (state.decrement < tolerance.flat))
+        flat = jnp.where(
+            counts & ~small & (state.decrement < tolerance.flat), now.flat + 1, now.flat
+        )
         status = jnp.where(flat >= _FLAT_STEPS, Status.INFINITE.value, now.status)
         limit = jnp.where(head is not None and head.typical, tolerance.typical, tolerance.converged)
         done = counts & small & (state.decrement <= limit)

@@ -41,10 +41,8 @@ class RegressionPrior(Prior):
         for prefix, z in zip(objective.parts, objective.split(objective.start), strict=True):
             for entry in self.parts[prefix].entries:
                 if not entry.unbounded:
-                    value, nudge = (
-                        pick(z, entry.covers),
-                        pick(self.parts[prefix].units, entry.covers) / 8,
-                    )
+                    value = pick(z, entry.covers)
+                    nudge = pick(self.parts[prefix].units, entry.covers) / 8
                     value = jnp.exp(value) if entry.natural else value
                     inside = to_unconstrained(entry.prior, value, value + nudge, value - nudge)
                     z = z.at[np.array(entry.covers)].set(inside)
@@ -59,7 +57,8 @@ class RegressionPrior(Prior):
 
     def constrain(self, objective: Regression, z: Array) -> tuple[Array, Array]:
         shares = zip(objective.parts.items(), objective.scalings, objective.split(z), strict=True)
-        total, after = jnp.zeros((), z.dtype), []  # type: ignore[var-annotated]
+        total = jnp.zeros((), z.dtype)
+        after: list[Array] = []
         # The main predictor comes last, because its intercept may depend on the others.
         for (prefix, part), scaling, own in reversed(list(shares)):
             time_shift = 0 if prefix else objective.time_shift(jnp.concatenate([own, *after]))
@@ -104,8 +103,10 @@ def _constrain(
     # monotonic terms at their lowest level, as in brms. A user's prior is at time 1, and if it is
     # on the levels of a factor, at zero covariates.
     centring = scaling.centre * linear
-    everything = centring.sum() if part.stand_ins else jnp.where(part.steps, centring, 0).sum()
-    gap = jnp.where(theirs, everything + time_shift, jnp.where(part.steps, centring, 0).sum())
+    monotonic = jnp.where(part.steps, centring, 0).sum()
+    gap = jnp.where(
+        theirs, (centring.sum() if part.stand_ins else monotonic) + time_shift, monotonic
+    )
     gap = jnp.where(part.anchors, gap, 0)
     stated = values - jnp.where(bounded, 0, gap)
     for entry in priors.entries:

@@ -60,7 +60,7 @@ def summarise(design: Design, y: Surv, weights: Array, risk_sign: int, exact: bo
         return [part.spread(part.matrix(dtype)) for part in block.parts.values()]
 
     def offset(block: Design) -> Any:
-        return 0 if block.offset is None else block.spread(jnp.asarray(block.offset, dtype))
+        return 0.0 if block.offset is None else block.spread(jnp.asarray(block.offset, dtype))
 
     # Differences from one row lose no digits to a large mean, and are 0 in a constant column.
     heaviest = jnp.argmax(weights)[None]
@@ -97,6 +97,6 @@ def summarise(design: Design, y: Surv, weights: Array, risk_sign: int, exact: bo
     means, variances, (events, time, exposure) = found
     scalings = list(map(Scaling.of, design.parts.values(), means, variances))
     rate = jnp.where(events > 0, events, 1 / weights.sum()) / exposure
-    level = risk_sign * jnp.log(rate) - jnp.sum(first_offset)
+    level = risk_sign * jnp.log(rate) - jnp.squeeze(first_offset)
     finite = jnp.isfinite(exposure + jnp.concatenate(variances).sum())
     return Summary(scalings, jnp.log(time), jnp.where(jnp.isfinite(level), level, 0), finite)

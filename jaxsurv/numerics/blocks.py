@@ -64,7 +64,10 @@ class Blocks:
             def take(tree: Any) -> Any:
                 return jax.tree.map(lambda a: jnp.take(a, rows, axis=0, mode="clip"), tree)
 
-            return summand(take, jnp.where(rows < self.rows, take(weights) * stride, 0))
+            return summand(
+                take,
+                jnp.where(rows < self.rows, take(weights) * jnp.asarray(stride, weights.dtype), 0),
+            )
 
         traced_once = jax.jit(block)
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(traced_once, 0))

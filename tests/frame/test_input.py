@@ -118,6 +118,11 @@ def test_accents_are_one_level_however_they_are_encoded():
     assert_allclose(fit(data=data).coef, fit().coef)
 
 
+def test_long_identifiers_stay_distinct():
+    data = TEXT.assign(id=pd.array(2**60 + np.arange(888), "Int64"))
+    assert_allclose(fit(f"{FORMULA} + cluster(id)", data).covariance, fit(robust=True).covariance)
+
+
 def test_a_dot_is_every_column_that_has_no_other_role():
     data = TEXT.assign(id=np.arange(888), w=1, notes=np.nan)
     got = fit("Surv(time, status) ~ . - notes + C(node4) + cluster(id)", data, weights="w")

@@ -107,7 +107,7 @@ def test_data_without_an_optimum_never_converge():
 def test_float32_agrees_with_float64_and_needs_no_implicit_promotion():
     x, time, event = simulate(rows=10_000, columns=5)
     wanted = fit(x + 100, time, event)
-    with jax.numpy_rank_promotion("raise"):
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         got = jax.jit(fit)(x + 100, time, event)
     assert got.converged and got.covariance.dtype == np.float32
     assert np.abs((flat(got.params) - flat(wanted.params)) / flat(wanted.std_error)).max() < 0.01
