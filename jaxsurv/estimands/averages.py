@@ -172,7 +172,10 @@ def from_nodes(
     else:
         each = jax.vmap(lambda weights: question.of(_Nodes(members, weights), points[None]))
         answers = {question.verb: each(rules)}
-    return {
-        verb: (best, jnp.maximum(jnp.abs(one - best), jnp.abs(other - best)) <= tolerance * best)
-        for verb, (best, one, other) in answers.items()
-    }
+    results = {}
+    for verb, (best, one, other) in answers.items():
+        gap = jnp.maximum(jnp.abs(one - best), jnp.abs(other - best))
+        # The weights sum to one only up to rounding, which must not lift a probability above it.
+        value = jnp.minimum(best, 1) if verb in ("survival", "risk") else best
+        results[verb] = value, (gap == 0) | (gap < tolerance * best)
+    return results

@@ -58,6 +58,7 @@ def test_nodes_equal_the_exact_sum_even_in_the_tails(verb, stretch, monkeypatch)
         monkeypatch, lambda: getattr(post.marginal(at={"rx": ARMS}), verb)(VERBS[verb]).draws
     )
     assert not np.isnan(exact).any()
+    assert verb not in ("survival", "risk") or max(fast.max(), exact.max()) <= 1
     assert_allclose(fast, exact, rtol=1e-8)
 
 
