@@ -1,6 +1,7 @@
 """`vmap` in bounded memory, on every core or device."""
 
 import functools
+import itertools
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -10,7 +11,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend.core import subjaxprs
-from jax.sharding import Mesh, PartitionSpec
 
 from jaxsurv.numerics.compiling import FAST_RUN
 from jaxsurv.numerics.precision import at_top_level, is_key, keeps_float64, to_host
@@ -68,36 +68,38 @@ class Batched:
         """Map over concrete arguments, a chunk at a time, and return NumPy arrays."""
         mapped, shared = self._split(args)
         leaves = jax.tree.leaves(mapped)
-        items, devices = len(leaves[0]), jax.local_device_count()
+        items, devices = len(leaves[0]), jax.local_devices()
         if items == 0:
             return to_host(self._map(mapped, shared))
         if on_cpu():
             mapped = to_host(mapped)  # Slicing a JAX array would compile a program.
-        workers = cores() if on_cpu() and devices == 1 else 1
-        input_bytes = sum(leaf.nbytes for leaf in leaves)
-        rounds = math.ceil(max(1, input_bytes) / (_CHUNK_BYTES * workers * devices))
-        devices = min(devices, items)
-        size = min(math.ceil(items / (workers * rounds * devices)), items // devices) * devices
+        # A thread drives each device, or each core of a single one. `shard_map` would compile
+        # once for all devices, but crashes the compiler of JAX 0.11 on a fit.
+        lanes: list[Any] = devices if len(devices) > 1 else [None] * (cores() if on_cpu() else 1)
+        rounds = math.ceil(max(1, sum(a.nbytes for a in leaves)) / (_CHUNK_BYTES * len(lanes)))
+        size = math.ceil(items / (len(lanes) * rounds))
         starts = [min(start, items - size) for start in range(0, items, size)]
 
-        def chunk(start: int) -> Any:
-            return jax.tree.map(lambda a: a[start : start + size], mapped)
+        def arguments(start: int, device: Any) -> tuple[Any, Any]:
+            chunk = jax.tree.map(lambda a: a[start : start + size], mapped)
+            return (chunk, shared) if device is None else jax.device_put((chunk, shared), device)
 
-        compiled = self._compile(chunk(0), shared, devices)
         if len(starts) == 1:
-            return to_host(compiled(mapped, shared))
-        if any(is_key(like) for like in jax.tree.leaves(compiled.out_info)):
-            return to_host(self._compile(mapped, shared, 1)(mapped, shared))  # NumPy has no keys.
-        x64 = jax.enable_x64.value
-        outputs = jax.tree.map(lambda like: _empty(like, items), compiled.out_info)
+            return to_host(self._compile(mapped, shared)(mapped, shared))
+        used = dict.fromkeys(lanes[: len(starts)])
+        programs = {device: self._compile(*arguments(0, device), device) for device in used}
+        results = programs[lanes[0]].out_info
+        if any(map(is_key, jax.tree.leaves(results))):  # NumPy cannot gather random keys.
+            return to_host(self._compile(mapped, shared)(mapped, shared))
+        x64, outputs = jax.enable_x64.value, jax.tree.map(lambda a: _empty(a, items), results)
 
-        def run(start: int) -> None:
+        def run(start: int, device: Any) -> None:
             with jax.enable_x64(x64):  # Threads do not inherit the scope.
-                parts = compiled(chunk(start), shared)
+                parts = programs[device](*arguments(start, device))
             for output, part in zip(*map(jax.tree.leaves, (outputs, parts)), strict=True):
                 output[start : start + size] = part
 
-        list(_pool(workers).map(run, starts))
+        list(_pool(len(lanes)).map(run, starts, itertools.cycle(lanes)))
         return outputs
 
     def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
@@ -127,21 +129,11 @@ class Batched:
         # A core is fastest on one item at a time, which stays in its cache.
         return jax.lax.map(one, mapped, batch_size=width if width and width > 1 else None)
 
-    def _compile(self, mapped: list[Any], shared: list[Any], devices: int) -> Any:
+    def _compile(self, mapped: list[Any], shared: list[Any], device: Any = None) -> Any:
         leaves, structure = jax.tree.flatten((mapped, shared))
-        key = (structure, *map(jax.typeof, leaves), devices, jax.enable_x64.value)
+        key = (structure, *map(jax.typeof, leaves), device, jax.enable_x64.value)
         if key not in self._compiled:
-            program: Callable[..., Any] = self._map
-            if devices > 1:
-                items = PartitionSpec("items")
-                program = jax.shard_map(
-                    program,
-                    mesh=Mesh(np.array(jax.local_devices()[:devices]), ("items",)),
-                    in_specs=(items, PartitionSpec()),
-                    out_specs=items,
-                    check_vma=False,
-                )
-            jitted = jax.jit(program, compiler_options=self._options)
+            jitted = jax.jit(self._map, compiler_options=self._options)
             self._compiled[key] = jitted.lower(mapped, shared).compile()
         return self._compiled[key]
 

@@ -79,6 +79,8 @@ for i in (0, 3, 6):
     one = js.maximize(WEIBULL, xs[i], js.Surv(times[i], events[i]))
     np.testing.assert_allclose(fits.params["coef"][i], one.params["coef"], rtol=1e-10)
 assert js.batched(lambda v: v + 1)(np.zeros(2)).tolist() == [1, 1]
+draws = js.nuts(jax.random.key(0), WEIBULL, xs[6], js.Surv(times[6], events[6]), draws=300)
+np.testing.assert_allclose(draws.params["coef"].mean(axis=(0, 1)), one.params["coef"], atol=0.02)
 """
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
     done = subprocess.run(
