@@ -112,11 +112,11 @@ class Fitted(ABC):
         """
         main, *others = self._specification.predictors.values()
         varying = {name for other in others for names in other.inputs for name in names}
-        stand_ins = () if isinstance(main.intercept, bool) else main.intercept
+        levels = set(main.stand_ins)
         names = [
             name
-            for j, (name, term) in enumerate(zip(main.names, main.owners, strict=True))
-            if j not in stand_ins and (self.model.form == "mean" or not term.inputs & varying)
+            for name, term in zip(main.names, main.owners, strict=True)
+            if name not in levels and (self.model.form == "mean" or not term.inputs & varying)
         ]
         table = self.summary(level).loc[names]
         middle = "median" if "median" in table else "estimate"

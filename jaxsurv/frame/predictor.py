@@ -111,6 +111,11 @@ class Predictor:
         return [term.inputs for term in self.terms] + [set(o.columns) for o in self.offsets]
 
     @property
+    def stand_ins(self) -> list[str]:
+        """The names of the columns that take the place of an intercept."""
+        return [] if isinstance(self.intercept, bool) else [self.names[j] for j in self.intercept]
+
+    @property
     def monotonic(self) -> dict[int, tuple[str, ...]]:
         """The levels of each monotonic column."""
         codings = {j: term.codings[0][0] for j, term in enumerate(self.owners)}

@@ -56,8 +56,7 @@ def describe_priors(specification: Specification, prior: RegressionPrior) -> pd.
         labels = ["Intercept"] * (predictor.intercept is True)
         for j, coefficient in enumerate(predictor.names):
             labels += [coefficient] * (len(predictor.monotonic.get(j, "01")) - 1)
-        stand_ins = () if isinstance(predictor.intercept, bool) else predictor.intercept
-        levels = {"Intercept", *(predictor.names[j] for j in stand_ins)}
+        levels = {"Intercept", *predictor.stand_ins}
         covered = [(c, i, entry) for entry in part.entries for i, c in enumerate(entry.covers)]
         for column, position, entry in sorted(covered, key=lambda each: each[0]):
             subject = "coefficient"

@@ -132,9 +132,11 @@ class Regression(Objective):
         return [part.predictor(matrix, own, self.cache is not None) for part, matrix, own in shares]
 
     def cached(self) -> "Regression":
-        exact = Regression.of(self.model, self.design, self.y, self.weights, exact=True)
+        exact = self
+        if self.thins:  # Priors are stated at the means of all rows, not of a subsample.
+            exact = Regression.of(self.model, self.design, self.y, self.weights, exact=True)
         cache = exact._matrices(self.design), Bounds.of(self.y)
-        return replace(exact if self.thins else self, status=self.status, cache=cache)
+        return replace(exact, status=self.status, cache=cache)
 
     def contributions(self, u: Array) -> Array:
         matrices, bounds = self.cache or (self._matrices(self.design), Bounds.of(self.y))
