@@ -12,23 +12,35 @@ from jaxsurv.inference.newton import newton
 from jaxsurv.inference.objective import Model
 from jaxsurv.inference.status import Status
 from jaxsurv.messages import JaxsurvWarning
+from jaxsurv.models.cox import Cox
 from jaxsurv.models.design import Design
+from jaxsurv.models.logistic import Logistic
+from jaxsurv.models.mixed import MixedResult, past_effects, reml
 from jaxsurv.models.parametric import Parametric
+from jaxsurv.models.partly_conditional import PartlyConditional, Visits
+from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.batching import batched
 from jaxsurv.outcome import Surv
 
 if TYPE_CHECKING:
     from jaxsurv import datasets, plots
+    from jaxsurv.frame.cox import CoxFit
     from jaxsurv.frame.curves import Curves, Predictions
     from jaxsurv.frame.estimate import Estimate
-    from jaxsurv.frame.fitted import FitError
-    from jaxsurv.frame.fitting import Fit, fit
+    from jaxsurv.frame.fitting import Fit
+    from jaxsurv.frame.horizons import Horizons
+    from jaxsurv.frame.kaplan_meier import KaplanMeierFit, logrank
+    from jaxsurv.frame.marker import MarkerFit, fit_marker
+    from jaxsurv.frame.maximum_likelihood import fit
+    from jaxsurv.frame.report import FitError
     from jaxsurv.frame.sampling import Posterior, sample
     from jaxsurv.inference.nuts import Draws, nuts
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cox",
+    "CoxFit",
     "Curves",
     "Design",
     "Distribution",
@@ -37,32 +49,49 @@ __all__ = [
     "Exponential",
     "Fit",
     "FitError",
+    "Horizons",
     "JaxsurvWarning",
+    "KaplanMeier",
+    "KaplanMeierFit",
+    "Logistic",
+    "MarkerFit",
+    "MixedResult",
     "Mixture",
     "Model",
     "Parametric",
+    "PartlyConditional",
     "Posterior",
     "Predictions",
     "Result",
     "Status",
     "Surv",
+    "Visits",
     "Weibull",
     "batched",
     "datasets",
     "fit",
+    "fit_marker",
+    "logrank",
     "maximize",
     "newton",
     "nuts",
+    "past_effects",
     "plots",
+    "reml",
     "sample",
 ]
 
 # These need pandas, NumPyro or matplotlib, which load on first use.
 _LAZY = {
+    "frame.cox": ("CoxFit",),
     "frame.curves": ("Curves", "Predictions"),
     "frame.estimate": ("Estimate",),
-    "frame.fitted": ("FitError",),
-    "frame.fitting": ("Fit", "fit"),
+    "frame.fitting": ("Fit",),
+    "frame.horizons": ("Horizons",),
+    "frame.kaplan_meier": ("KaplanMeierFit", "logrank"),
+    "frame.marker": ("MarkerFit", "fit_marker"),
+    "frame.maximum_likelihood": ("fit",),
+    "frame.report": ("FitError",),
     "frame.sampling": ("Posterior", "sample"),
     "inference.nuts": ("Draws", "nuts"),
 }

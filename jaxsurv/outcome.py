@@ -9,6 +9,15 @@ import numpy as np
 
 from jaxsurv.messages import listing, refuse_rows
 from jaxsurv.numerics.precision import as_array, is_traced
+from jaxsurv.numerics.segments import library
+
+#: Times that differ by less than this share of their size are one time, rounded in two ways.
+TIE_TOLERANCE = 2e-10
+
+
+def tolerance(dtype: Any) -> float:
+    """`TIE_TOLERANCE`, or the rounding error of a narrower type."""
+    return max(TIE_TOLERANCE, float(np.finfo(dtype).eps))
 
 
 class _Rule(NamedTuple):
@@ -89,6 +98,12 @@ class Surv:
         self = object.__new__(cls)
         self._set(xp, rules, False, entry, lower, upper, has_intervals=True)
         return self
+
+    @classmethod
+    def unchecked(cls, time: Any, event: Any, entry: Any = None) -> "Surv":
+        """Right-censored rows from arrays that are known to be valid."""
+        upper = library(time, event).where(event, time, np.inf)
+        return cls.tree_unflatten(False, (entry, time, upper))
 
     def _set(
         self, xp: Any, rules: list[_Rule], invalid: Any, *bounds: Any, has_intervals: bool

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,3 +88,35 @@ class LogLogistic(js.Distribution):
 
     def _logit(self, time):
         return self.shape * jnp.log(time / self.scale)
+
+
+def case_table(case):
+    """The rows of a reference case, with the made-up weights `w`."""
+    data = table(case["data"])
+    data = data.assign(w=np.resize([0.5, 1, 1.5, 2], len(data)))
+    if case["data"] == "mgus2":
+        data = data.assign(etime=data.ptime.where(data.pstat == 1, data.futime), cause=data.pstat)
+    return data.dropna(subset=re.findall(r"is\.na\((.*?)\)", case["filter"])).reset_index(drop=True)
+
+
+def pbc():
+    visits = table("pbcseq")
+    return visits.assign(log_bili=np.log(visits.bili), years=visits.day / 365.25)
+
+
+def messy_cohort(seed, rows=60, entry=True):
+    """Heavy ties, delayed entry, strata, weights and clusters together."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 2))
+    time = np.ceil(rng.exponential(6 * np.exp(-0.5 * x[:, 0])))
+    columns = {
+        "start": np.floor(time * rng.random(rows) * (rng.random(rows) < 0.5) * entry),
+        "time": time,
+        "event": rng.random(rows) < 0.7,
+        "a": x[:, 0],
+        "b": x[:, 1],
+        "site": rng.integers(2, size=rows),
+        "id": rng.integers(rows // 3, size=rows),
+        "w": rng.uniform(0.5, 2, rows),
+    }
+    return pd.DataFrame(columns)

@@ -17,12 +17,13 @@ _CATEGORIES: dict[str, dict[str, pd.CategoricalDtype]] = {
     "heart": {},
     "lung": {},
     "mgus2": {"sex": pd.CategoricalDtype(["F", "M"])},
+    "pbcseq": {"sex": pd.CategoricalDtype(["f", "m"])},
     "veteran": {"celltype": pd.CategoricalDtype(["squamous", "smallcell", "adeno", "large"])},
 }
 
 
 def load(name: str) -> pd.DataFrame:
-    """One of "colon", "heart", "lung", "mgus2" and "veteran", with its categories in order."""
+    """One of colon, heart, lung, mgus2, pbcseq and veteran, with its categories in order."""
     if name not in _CATEGORIES:
         raise ValueError(f"There is no data set {name!r}; choose from {list(_CATEGORIES)}.")
     with files(__name__).joinpath(f"{name}.csv").open("rb") as file:

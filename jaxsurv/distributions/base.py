@@ -39,6 +39,11 @@ def verb(method: F) -> F:
     return cast(F, keeps_float64(wrapper))
 
 
+def pick(array: Any, shape: tuple[int, ...], index: Any) -> Any:
+    """Index an array as if it had `shape`."""
+    return (jnp if isinstance(array, jax.Array) else np).broadcast_to(array, shape)[index]
+
+
 class Distribution(ABC):
     """A distribution of lifetimes, as an immutable pytree whose parameters broadcast.
 
@@ -189,7 +194,4 @@ class Distribution(ABC):
         return self._indexed(self.batch_shape, index)
 
     def _indexed(self, shape: tuple[int, ...], index: Any) -> Self:
-        def pick(a: Any) -> Any:
-            return (jnp if isinstance(a, jax.Array) else np).broadcast_to(a, shape)[index]
-
-        return jax.tree.map(pick, self)
+        return jax.tree.map(lambda a: pick(a, shape, index), self)

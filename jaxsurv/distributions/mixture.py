@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.distributions.base import Distribution, pick, verb
 
 
 @jax.tree_util.register_dataclass
@@ -30,11 +30,17 @@ class Mixture(Distribution):
     weights: Any = 1.0
 
     @property
+    def _shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(self.members.batch_shape, np.shape(self.weights))
+
+    @property
     def batch_shape(self) -> tuple[int, ...]:
-        return super().batch_shape[:-1]
+        return self._shape[:-1]
 
     def __getitem__(self, index: Any) -> "Mixture":
-        return self._indexed(super().batch_shape, (*np.index_exp[index], slice(None)))
+        index = (*np.index_exp[index], slice(None))
+        weights = pick(self.weights, self._shape, index)
+        return Mixture(self.members._indexed(self._shape, index), weights)
 
     def per_member(self, values: Array) -> Array:
         """`values`, with room for the members' axis."""
@@ -42,9 +48,7 @@ class Mixture(Distribution):
 
     def average(self, values: Array) -> Array:
         """The weighted mean of one value per member."""
-        weights = jnp.broadcast_to(
-            self.weights, (*self.weights.shape[:-1], super().batch_shape[-1])
-        )
+        weights = jnp.broadcast_to(self.weights, (*self.weights.shape[:-1], self._shape[-1]))
         return jnp.sum(weights * jnp.where(weights == 0, 0, values), -1) / weights.sum(-1)
 
     def _survivors(self, time: Array) -> tuple[Array, Array]:

@@ -101,7 +101,7 @@ def compress(
 ) -> tuple[Float[Array, " nodes"], Float[Array, "rules groups nodes"]]:
     """Stand-ins for the rows' main predictors, with weights for each group."""
     drawn = weights.draw(key)
-    main = model.predictors(_without_intercept(params), model.design(x), drawn.dtype)[0]
+    main = model.design(x).predictors(_without_intercept(params), drawn.dtype)[0]
     return chebyshev_rule(main, member * (drawn / drawn.sum())[None], nodes)
 
 
@@ -156,7 +156,7 @@ def from_nodes(
     """
     model, (nodes, rules) = question.model, rule
     tolerance = 1e-8 if points.dtype == jnp.float64 else 2e-5
-    start = model.predictors(_without_intercept(params), model.design(origin), points.dtype)[0]
+    start = model.design(origin).predictors(_without_intercept(params), points.dtype)[0]
 
     def by_group(a: Any) -> Array:
         return jnp.broadcast_to(a, len(anchors)).reshape(-1, len(origin)).T[:, None, :, None]

@@ -20,7 +20,7 @@ def _curves(
     model: Parametric, verb: Verb, params: Params, x: Design, points: Array
 ) -> Float[Array, "rows points"]:
     design = model.design(x)
-    predictors = model.predictors(params, design, points.dtype)
+    predictors = design.predictors(params, points.dtype)
     if verb == "predictor":
         result = predictors[0][:, None]
     else:

@@ -103,10 +103,45 @@ class Monotonic(Levels):
         return [self.positions(columns, rows)]
 
 
+@dataclass(frozen=True, eq=False)
+class TimeVarying(Coding):
+    """A copy of another coding's columns for each function of a spline in time."""
+
+    inner: Coding
+    spline: Spline
+
+    def suffixes(self, full: bool) -> list[str]:
+        return [
+            own + part for own in self.inner.suffixes(False) for part in self.spline.suffixes(full)
+        ]
+
+    def encode(self, columns: Columns, rows: np.ndarray | None, full: bool) -> list[np.ndarray]:
+        copies = self.spline.suffixes(full)
+        return [column for column in self.inner.encode(columns, rows, False) for _ in copies]
+
+    def factors(self, times: np.ndarray) -> np.ndarray:
+        """Times x columns: what each column is multiplied by."""
+        basis = natural_spline(times, self.spline.knots, self.spline.boundary)
+        return np.tile(basis, len(self.inner.suffixes(False)))
+
+
+def time_varying(
+    variable: Expression, columns: Columns, rows: np.ndarray, times: np.ndarray
+) -> Coding:
+    """The coding of tt(), with knots among the `times` at which the spline is evaluated."""
+    arguments = variable.arguments("x", "df", "knots")
+    inner = learn(arguments.pop("x"), columns, rows)
+    if isinstance(inner, Monotonic):
+        raise ValueError(f"In {variable.label}: a monotonic effect cannot vary with time.")
+    return TimeVarying(inner.source, inner, _spline(variable, inner.source, arguments, times, 3))
+
+
 def learn(variable: Expression, columns: Columns, rows: np.ndarray) -> Coding:
     """The coding that a variable has in the chosen rows."""
     if variable.function == "ns":
-        return _spline(variable, columns, rows)
+        arguments = variable.arguments("x", "df", "knots", "Boundary.knots")
+        source = arguments.pop("x")
+        return _spline(variable, source, arguments, finite_numbers(source, columns, rows)[rows], 1)
     if variable.function not in ("C", "factor", "mo"):
         values = variable.evaluate(columns)
         if not isinstance(values, Labels) or _spells_numbers(values, variable.label):
@@ -172,22 +207,31 @@ def _spells_numbers(values: Labels, name: str) -> bool:
                 f"If it is a quantity, write I({name}) or convert the column. {as_factor}"
             )
         return True
-    spellings = Counter(spelling(level) for level in values.levels)
-    if twins := [level for level in values.levels if spellings[spelling(level)] > 1]:
-        raise ValueError(
-            f"`{name}` has levels that differ only in case or punctuation: {listing(twins)}. "
-            f"Spell them alike, or write C({name}) if they really differ."
-        )
+    refuse_twins(values, name, f"write C({name})")
     return False
 
 
-def _spline(variable: Expression, columns: Columns, rows: np.ndarray) -> Spline:
-    arguments = variable.arguments("x", "df", "knots", "Boundary.knots")
-    source = arguments.pop("x")
+def refuse_twins(values: Labels, name: str, otherwise: str) -> None:
+    """Refuse levels of plain text that look like two spellings of one."""
+    spellings = Counter(spelling(level) for level in values.levels)
+    twins = [level for level in values.levels if spellings[spelling(level)] > 1]
+    if twins and not values.declared:
+        raise ValueError(
+            f"`{name}` has levels that differ only in case or punctuation: {listing(twins)}. "
+            f"Spell them alike, or {otherwise} if they really differ."
+        )
+
+
+def _spline(
+    variable: Expression,
+    source: Expression,
+    arguments: Mapping[str, Expression],
+    x: np.ndarray,
+    default_df: int,
+) -> Spline:
     given = {name: np.array(value.constant(), float, ndmin=1) for name, value in arguments.items()}
-    x = finite_numbers(source, columns, rows)[rows]
     boundary = np.sort(given.get("Boundary.knots", np.array([x.min(), x.max()])))
-    df = given.get("df", np.ones(1))
+    df = given.get("df", np.full(1, default_df))
     if boundary.shape != (2,) or df.shape != (1,) or df[0] not in range(1, MAX_LEVELS):
         raise ValueError(
             f"In {variable.label}: `df` is a whole number from 1, and `Boundary.knots` a pair."

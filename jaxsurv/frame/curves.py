@@ -10,22 +10,26 @@ import pandas as pd
 from jaxsurv.distributions.base import Distribution
 from jaxsurv.estimands import rows as kernels
 from jaxsurv.estimands.verbs import Verb
-from jaxsurv.frame.estimate import Estimate, Source
+from jaxsurv.frame.estimate import Estimate
+from jaxsurv.frame.source import Source
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.uncertainty import Parameters, Range
 from jaxsurv.messages import listing
+from jaxsurv.models.logistic import Logistic
 from jaxsurv.numerics.compiling import pad, round_up
 from jaxsurv.numerics.precision import precision, to_host
+from jaxsurv.outcome import TIE_TOLERANCE
 
 
 class Curves(ABC):
     """Survival curves, one for each row or grid point. Each method returns an `Estimate`."""
 
-    def __init__(
-        self, specification: Specification, parameters: Parameters, curves: pd.DataFrame, note: str
-    ) -> None:
-        self._specification, self._parameters = specification, parameters
-        self._curves, self._note = curves, note
+    def __init__(self, specification: Specification, curves: pd.DataFrame, note: str) -> None:
+        self._specification, self._curves, self._note = specification, curves, note
+
+    def _name(self, verb: Verb, name: str) -> str:
+        """What to call a verb's estimates."""
+        return name
 
     @abstractmethod
     def _source(self, verb: Verb, points: np.ndarray) -> Source:
@@ -66,14 +70,16 @@ class Curves(ABC):
     def _estimate(
         self, verb: Verb, name: str, at: Any, range_: Range = "positive", axis: str | None = "time"
     ) -> Estimate:
-        points = _checked_points(at, axis)
+        points = checked_points(at, axis)
+        if isinstance(model := self._specification.model, Logistic) and verb != "predictor":
+            _check_horizons(model, verb, points)
         return Estimate(
-            name,
+            self._name(verb, name),
             self._curves,
             None if axis is None else pd.Index(points, name=axis),
             np.ndim(at) == 0,
             range_,
-            self._source(verb, points.astype(self._specification.dtype)),
+            self._source(verb, points),
             self._note,
             None if range_ == "positive" else self.median,
         )
@@ -86,7 +92,8 @@ class Curves(ABC):
         return f"{len(self)} curves{self._note}\nAsk for their {verbs}."
 
 
-def _checked_points(at: Any, axis: str | None) -> np.ndarray:
+def checked_points(at: Any, axis: str | None) -> np.ndarray:
+    """Times, or on the axis "p" probabilities, as a vector."""
     points = np.array(at, ndmin=1)
     rule = "Probabilities are from 0 to below 1" if axis == "p" else "Times are finite and from 0"
     if points.dtype.kind not in "iuf" or points.ndim > 1 or not points.size:
@@ -95,6 +102,17 @@ def _checked_points(at: Any, axis: str | None) -> np.ndarray:
     if bad.any():
         raise ValueError(f"{rule}, but got {listing(points[bad])}.")
     return points.astype(float)
+
+
+def _check_horizons(model: Logistic, verb: Verb, points: np.ndarray) -> None:
+    horizons = np.ravel(model.horizon)
+    known = np.isclose(points[:, None], horizons, TIE_TOLERANCE, 0).any(axis=1)
+    if verb not in ("risk", "survival", "cumulative_hazard") or not known.all():
+        raise ValueError(
+            "A logistic model knows only the risk at its horizon: ask for "
+            f"risk([{listing(horizons)}]). For other times, fit more horizons; for whole curves, "
+            "use js.Cox()."
+        )
 
 
 def padded(values: np.ndarray) -> np.ndarray:
@@ -108,12 +126,13 @@ class Predictions(Curves):
     def __init__(
         self, specification: Specification, parameters: Parameters, population: Population
     ) -> None:
-        rows = pd.DataFrame({"row": population.labels.to_flat_index()})
-        super().__init__(specification, parameters, rows, " for each row")
-        self._design = specification.design(population.columns, len(rows))
+        super().__init__(specification, population.keys, f" for each {population.key}")
+        self._parameters = parameters
+        self._design = specification.design(population.columns, len(population.labels))
 
     def _source(self, verb: Verb, points: np.ndarray) -> Source:
-        model, parameters = self._specification.model, self._parameters
+        model, parameters = self._specification.kernel, self._parameters
+        points = points.astype(self._specification.dtype)
 
         def tile(changes: bool, rows: np.ndarray, times: slice) -> np.ndarray:
             chosen = pad(rows, round_up(len(rows), 2))
@@ -150,7 +169,7 @@ class Predictions(Curves):
     @functools.cached_property
     def distr(self) -> Distribution:
         """Each row's distribution; for a posterior, the posterior predictive one."""
-        model, draws = self._specification.model, self._parameters.draws
+        model, draws = self._specification.kernel, self._parameters.draws
         with precision(self._specification.dtype):
             if self._parameters.directions is not None:
                 return to_host(model.distribution(self._parameters.first, self._design))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxsurv.frame.source import Source, Tile
 from jaxsurv.frame.table import label
 from jaxsurv.frame.uncertainty import (
     IntervalMethod,
@@ -20,44 +21,7 @@ from jaxsurv.frame.uncertainty import (
 )
 from jaxsurv.messages import listing
 
-#: Takes the positions of some curves and a slice of the times; gives layers x curves x times.
-Tile = Callable[[np.ndarray, slice], np.ndarray]
-
 _TILE_CELLS, MAX_CELLS = 2**23, 2**29
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Where an estimate's numbers come from, a tile at a time."""
-
-    #: One layer for each posterior draw, or a single one for a point estimate.
-    values: Tile
-    #: For a point estimate: its change along independent directions of unit variance.
-    changes: Tile | None
-    #: The number of draws or of directions.
-    layers: int
-
-    def contrast(self, rows: np.ndarray, references: np.ndarray, ratio: bool) -> "Source":
-        def pair(tile: Tile, chosen: np.ndarray, times: slice) -> list[np.ndarray]:
-            needed, where = np.unique([rows[chosen], references[chosen]], return_inverse=True)
-            both = tile(needed, times)
-            return [both[:, positions] for positions in where.reshape(2, -1)]
-
-        @np.errstate(divide="ignore", invalid="ignore")
-        def values(chosen: np.ndarray, times: slice) -> np.ndarray:
-            own, other = pair(self.values, chosen, times)
-            return own / other if ratio else own - other
-
-        @np.errstate(divide="ignore", invalid="ignore")
-        def changes(chosen: np.ndarray, times: slice) -> np.ndarray:
-            assert self.changes is not None
-            own, other = pair(self.changes, chosen, times)
-            if not ratio:
-                return own - other
-            top, bottom = pair(self.values, chosen, times)
-            return (own - other * top / bottom) / bottom
-
-        return Source(values, None if self.changes is None else changes, self.layers)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,27 +55,33 @@ class Estimate:
         """Whether the uncertainty comes from draws rather than from the delta method."""
         return self._source.changes is None
 
+    @property
+    def is_stepped(self) -> bool:
+        """Whether it is a step function, which figures do not interpolate."""
+        return self._source.steps
+
     @functools.cached_property
     def _all_values(self) -> np.ndarray:
         return self._source.values(np.arange(self._shape[0]), slice(None))
 
-    def _reduce(self, summary: Callable[[np.ndarray], Any], changes: bool = False) -> np.ndarray:
+    def _reduce(
+        self, summary: Callable[[np.ndarray], Any], tile: Tile | None = None, layers: int = 1
+    ) -> np.ndarray:
         """Apply a summary over layers, which it gets along the last axis, in bounded memory."""
         (curves, times), source = self._shape, self._source
-        layers = source.layers if changes or self.is_posterior else 1
-        width = min(times, max(1, _TILE_CELLS // layers))
-        height = max(1, _TILE_CELLS // (layers * width))
-        tile = source.changes if changes and source.changes else source.values
+        layers = source.layers if self.is_posterior else layers
+        width = min(times, max(1, _TILE_CELLS // max(layers, 1)))
+        height = max(1, _TILE_CELLS // (max(layers, 1) * width))
         result = None
         for top, left in itertools.product(range(0, curves, height), range(0, times, width)):
             rows, columns = np.arange(top, min(top + height, curves)), slice(left, left + width)
-            whole = height >= curves and width == times and not changes
-            block = self._all_values if whole else tile(rows, columns)
+            whole = height >= curves and width == times and tile is None
+            block = self._all_values if whole else (tile or source.values)(rows, columns)
             with np.errstate(invalid="ignore"):
                 part = np.asarray(summary(np.moveaxis(block, 0, -1)))
             if result is None:
                 shape = (*part.shape[:-2], curves, times)
-                _check_size(shape)
+                check_size(shape)
                 result = np.empty(shape, block.dtype)
             result[..., top : top + height, columns] = part
         assert result is not None
@@ -133,14 +103,19 @@ class Estimate:
         """The standard error; for a posterior, its standard deviation."""
         if self.is_posterior:
             return self._reduce(lambda draws: draws.std(axis=-1, ddof=1))
-        return self._reduce(lambda d: np.sqrt(np.einsum("...i,...i", d, d)), changes=True)
+        source = self._source
+        if source.errors is not None:
+            return self._reduce(lambda errors: errors[..., 0], source.errors)
+        return self._reduce(
+            lambda d: np.sqrt(np.einsum("...i,...i", d, d)), source.changes, source.layers
+        )
 
     @functools.cached_property
     def draws(self) -> np.ndarray | None:
         """Draws x curves x times for a posterior, or else None."""
         if not self.is_posterior:
             return None
-        _check_size((self._source.layers, *self._shape))
+        check_size((self._source.layers, *self._shape))
         if self._source.layers * np.prod(self._shape) <= _TILE_CELLS:
             return self._shaped(self._all_values.view())
         return self._reduce(lambda draws: np.moveaxis(draws, -1, 0))
@@ -148,15 +123,20 @@ class Estimate:
     def interval(
         self, level: float = 0.95, method: IntervalMethod = "equal_tailed"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and the upper limits. A posterior also has the shortest interval, `"hdi"`."""
+        """The lower and the upper limits.
+
+        Args:
+            level: The coverage.
+            method: A posterior also has the shortest interval, `"hdi"`. Other estimates take the
+                scale on which to be symmetric: `"log-log"`, `"log"` or `"plain"`.
+        """
         if self.is_posterior:
             low, high = self._reduce(lambda draws: interval_of_draws(draws, level, method))
-        elif method == "equal_tailed":
-            low, high = delta_interval(self.value, self.std_error, level, self._range)
+        elif self._source.limits is not None:
+            limits = self._source.limits(level, method)
+            low, high = self._reduce(lambda both: np.moveaxis(both, -1, 0), limits, 2)
         else:
-            raise ValueError(
-                f"A maximum-likelihood fit has equal-tailed intervals, not {method!r}."
-            )
+            low, high = delta_interval(self.value, self.std_error, level, self._range, method)
         return low, high
 
     def difference(self, reference: Any) -> "Estimate":
@@ -239,7 +219,10 @@ class Estimate:
             return plots.compare({"": self}, levels, ax=ax, save=save)
         medians = self._median().value if median and self._median else None
         bounded = self._range in ("survival", "risk")
-        return plots.curves(self, levels, medians, bounded=bounded, panels=panels, ax=ax, save=save)
+        steps = self.is_stepped
+        return plots.curves(
+            self, levels, medians, bounded=bounded, steps=steps, panels=panels, ax=ax, save=save
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.value, dtype, copy=copy)
@@ -253,7 +236,8 @@ class Estimate:
         return f"{heading}; 95% intervals\n{table}"
 
 
-def _check_size(shape: tuple[int, ...]) -> None:
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse an array that is too large to hold."""
     if (cells := np.prod(shape, dtype=float)) > MAX_CELLS:
         raise ValueError(
             f"An array of {' x '.join(map(str, shape))} values takes {cells * 8e-9:.1f} GB; the "

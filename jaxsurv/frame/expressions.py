@@ -13,6 +13,8 @@ from jaxsurv.frame.table import Column, Labels, as_labels, as_numbers, is_missin
 from jaxsurv.messages import listing
 
 MAX_DEPTH = 50
+#: Functions of a subject's history. Each call is read as a column that is computed beforehand.
+SMOOTHERS = ("blup", "blup_slope")
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -124,10 +126,24 @@ class Expression:
 
     @property
     def columns(self) -> list[str]:
-        """The columns that it reads."""
-        nodes = list(_walk(self.tree))
+        """The columns that it reads. A call of a smoother counts as one."""
+        nodes = list(_walk(self.tree, skip=SMOOTHERS))
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        return [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
+        names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
+        return names + [call.label for call in self.smoothers]
+
+    @property
+    def smoothers(self) -> list["Expression"]:
+        """The calls of smoothers in it, each labelled by its column's name."""
+        calls = (Expression("", node) for node in _walk(self.tree, skip=SMOOTHERS))  # type: ignore[arg-type]
+        return [Expression(ast.unparse(c.tree), c.tree) for c in calls if c.function in SMOOTHERS]
+
+    def positional(self) -> list["Expression"]:
+        """A call's arguments, of which there are one or more, all without names."""
+        assert isinstance(self.tree, ast.Call)
+        if self.tree.keywords or not self.tree.args:
+            raise ValueError(f"In {self.label}: {self.function}() takes one or more columns.")
+        return [Expression(ast.unparse(tree), tree) for tree in self.tree.args]
 
     def arguments(self, *names: str) -> dict[str, "Expression"]:
         """A call's arguments by name. The first of `names` is required."""
@@ -151,12 +167,13 @@ class Expression:
             return _evaluate(self.tree, columns)
 
 
-def _walk(tree: ast.AST, depth: int = 0) -> Iterator[ast.AST]:
+def _walk(tree: ast.AST, depth: int = 0, skip: Sequence[str] = ()) -> Iterator[ast.AST]:
     if depth > 4 * MAX_DEPTH:
         raise ValueError(f"An expression chains over {4 * MAX_DEPTH} operations; make it a column.")
     yield tree
-    for child in ast.iter_child_nodes(tree):
-        yield from _walk(child, depth + 1)
+    if not (isinstance(tree, ast.Call) and getattr(tree.func, "id", None) in skip):
+        for child in ast.iter_child_nodes(tree):
+            yield from _walk(child, depth + 1, skip)
 
 
 def _constant(node: ast.expr) -> Any:
@@ -181,6 +198,8 @@ def _evaluate(node: ast.expr, columns: Mapping[str, Column]) -> Any:
             return np.array(float(value))
         case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
             return _FUNCTIONS[name](number(argument))
+        case ast.Call(ast.Name(name)) if name in SMOOTHERS:
+            return columns[ast.unparse(node)]
         case ast.UnaryOp(op, operand):
             if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](number(operand))
@@ -199,8 +218,8 @@ def _evaluate(node: ast.expr, columns: Mapping[str, Column]) -> Any:
             return np.where(np.isnan(a) | np.isnan(b), np.nan, _ORDERINGS[type(op)](a, b))
     raise ValueError(
         f"{ast.unparse(node)} is not allowed in a formula. It can use arithmetic, comparisons and "
-        f"{', '.join(_FUNCTIONS)} of one argument, and as whole terms C, ns, mo, offset and "
-        "cluster. Compute anything else as a new column."
+        f"{', '.join(_FUNCTIONS)} of one argument, blup, blup_slope, and as whole terms C, ns, "
+        "mo, tt, offset, strata and cluster. Compute anything else as a new column."
     )
 
 

@@ -12,8 +12,8 @@ from formulaic.parser import DefaultFormulaParser
 from jaxsurv.frame.expressions import Expression, Token, tokenize
 
 MAX_LENGTH, MAX_TERMS = 50_000, 20_000
-_SPECIALS = ("offset", "cluster")
-_RECODINGS = ("C", "factor", "mo", "ns")
+_SPECIALS = ("offset", "cluster", "strata")
+_RECODINGS = ("C", "factor", "mo", "ns", "tt")
 
 Term = tuple[Expression, ...]
 
@@ -25,6 +25,7 @@ class Terms(NamedTuple):
     terms: tuple[Term, ...]
     offsets: tuple[Expression, ...]
     clusters: tuple[Expression, ...]
+    strata: tuple[Expression, ...]
 
     @property
     def variables(self) -> list[Expression]:
@@ -33,7 +34,15 @@ class Terms(NamedTuple):
     @property
     def columns(self) -> list[str]:
         """The columns that a prediction needs."""
-        return [name for each in (*self.variables, *self.offsets) for name in each.columns]
+        return [name for each in self._expressions for name in each.columns]
+
+    @property
+    def smoothers(self) -> list[Expression]:
+        return [call for each in self._expressions for call in each.smoothers]
+
+    @property
+    def _expressions(self) -> tuple[Expression, ...]:
+        return *self.variables, *self.offsets, *self.strata
 
 
 @functools.lru_cache(maxsize=256)
@@ -66,6 +75,9 @@ def parse_terms(source: str, others: tuple[str, ...]) -> Terms:
         if isinstance(piece, Expression) and piece.function in (*_SPECIALS, *_RECODINGS)
         for name in piece.columns
     }
+    for piece in pieces:
+        for call in piece.smoothers if isinstance(piece, Expression) else ():
+            claimed.update(call.arguments("x", "fixed", "random")["x"].columns)
     words = []
     for piece in pieces:
         if piece == ".":
@@ -73,6 +85,9 @@ def parse_terms(source: str, others: tuple[str, ...]) -> Terms:
             if not rest:
                 raise ValueError("The table has no other columns for `.` to stand for.")
             words.append(f"({' + '.join(rest)})")
+        elif isinstance(piece, Expression) and piece.function == "tt":
+            constant = piece.arguments("x", "df", "knots")["x"]
+            words.append(f"({placeholder(constant)} + {placeholder(piece)})")
         else:
             words.append(placeholder(piece) if isinstance(piece, Expression) else piece)
     named = dict(variables.values())
@@ -84,17 +99,22 @@ def parse_terms(source: str, others: tuple[str, ...]) -> Terms:
         if term
     ]
     for term in terms:
-        if len(term) > 1 and any(variable.function in (*_SPECIALS, "mo") for variable in term):
+        if len(term) > 1 and any(
+            variable.function in (*_SPECIALS, "mo", "tt") for variable in term
+        ):
             raise ValueError(
-                "mo(), offset() and cluster() cannot be part of an interaction, as they are in "
-                f"{':'.join(variable.label for variable in term)}."
+                "mo(), tt(), offset(), strata() and cluster() cannot be part of an interaction, "
+                f"as they are in {':'.join(variable.label for variable in term)}."
             )
     offsets, clusters = (
         tuple(term[0].arguments("x")["x"] for term in terms if term[0].function == special)
-        for special in _SPECIALS
+        for special in ("offset", "cluster")
+    )
+    strata = tuple(
+        v for term in terms if term[0].function == "strata" for v in term[0].positional()
     )
     plain = tuple(term for term in terms if term[0].function not in _SPECIALS)
-    return Terms([] in expanded, plain, offsets, clusters)
+    return Terms([] in expanded, plain, offsets, clusters, strata)
 
 
 def _pieces(source: str) -> list[Expression | str]:

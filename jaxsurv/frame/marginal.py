@@ -13,8 +13,8 @@ from jaxsurv.estimands.averages import Units
 from jaxsurv.estimands.marginal import Averager, Grid
 from jaxsurv.estimands.verbs import Verb
 from jaxsurv.frame.curves import Curves, padded
-from jaxsurv.frame.estimate import Source
 from jaxsurv.frame.predictor import patterns
+from jaxsurv.frame.source import Source
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.table import is_missing, label, read_column
 from jaxsurv.frame.uncertainty import Parameters
@@ -28,7 +28,50 @@ MAX_GRID_POINTS = 100_000
 _AVERAGES = {"curve": "of the curve averaged over", "individual": "averaged over"}
 
 
-class Marginal(Curves):
+class Standardised(Curves):
+    """A population that is moved to each point of a grid."""
+
+    def __init__(
+        self,
+        specification: Specification,
+        population: Population,
+        at: Mapping[str, Any],
+        average: str,
+        covariates: str,
+    ) -> None:
+        if average not in _AVERAGES:
+            raise ValueError(f"`average` must be 'curve' or 'individual', got {average!r}.")
+        if covariates not in ("fixed", "sampled"):
+            raise ValueError(f"`covariates` must be 'fixed' or 'sampled', got {covariates!r}.")
+        grid, size = _grid(at, specification.inputs), len(population.labels)
+        note = f" {_AVERAGES[average]} {size} rows, covariates treated as {covariates}"
+        Curves.__init__(self, specification, grid, note)
+        weights = _checked_weights(population)
+        self._at = {name: read_column(grid[name], name) for name in grid}
+        self._columns = {n: c for n, c in population.columns.items() if n not in self._at}
+        for name, column in (self._columns | self._at).items():
+            remedy = "An average needs every row: drop or fill in the incomplete ones first."
+            refuse_rows(is_missing(column), f"`{name}` is missing", remedy)
+
+        # Copies of the first row, without weight, let similar populations share compiled code.
+        self._rows = pad(np.arange(size), round_up(size, 8))
+        self._weights = pad(weights.astype(specification.dtype), len(self._rows), 0)
+        self._individual, self._units = average == "individual", None
+        if covariates == "sampled":
+            self._units = _units(population, self._weights, self._rows)
+        self._design(np.zeros(len(grid), int), np.arange(len(grid)))  # Refuses unseen levels.
+
+    def _design(self, rows: np.ndarray, points: np.ndarray) -> Design:
+        """The design of some rows of the population, each moved to a grid point."""
+        columns = {name: column[rows] for name, column in self._columns.items()}
+        columns |= {name: column[points] for name, column in self._at.items()}
+        return self._specification.design(columns, len(rows))
+
+    def _design_at(self, point: int) -> Design:
+        return self._design(self._rows, np.full(len(self._rows), point))
+
+
+class Marginal(Standardised):
     """One population-averaged curve for each grid point; see `Fit.marginal`."""
 
     def __init__(
@@ -41,44 +84,18 @@ class Marginal(Curves):
         covariates: str,
         seed: int,
     ) -> None:
-        if average not in _AVERAGES:
-            raise ValueError(f"`average` must be 'curve' or 'individual', got {average!r}.")
-        if covariates not in ("fixed", "sampled"):
-            raise ValueError(f"`covariates` must be 'fixed' or 'sampled', got {covariates!r}.")
-        grid, size = _grid(at, specification.inputs), len(population.labels)
-        note = f" {_AVERAGES[average]} {size} rows, covariates treated as {covariates}"
-        super().__init__(specification, parameters, grid, note)
-        weights = _checked_weights(population)
-        self._at = {name: read_column(grid[name], name) for name in grid}
-        self._columns = {n: c for n, c in population.columns.items() if n not in self._at}
-        for name, column in (self._columns | self._at).items():
-            remedy = "An average needs every row: drop or fill in the incomplete ones first."
-            refuse_rows(is_missing(column), f"`{name}` is missing", remedy)
-
-        # Copies of the first row, without weight, let similar populations share compiled code.
-        self._rows = pad(np.arange(size), round_up(size, 8))
-        weights = pad(weights.astype(specification.dtype), len(self._rows), 0)
-        units = _units(population, weights, self._rows) if covariates == "sampled" else None
-        self._design(np.zeros(len(grid), int), np.arange(len(grid)))  # Refuses unseen levels.
+        super().__init__(specification, population, at, average, covariates)
+        self._parameters = parameters
         self._averager = Averager(
-            specification.model,
+            specification.kernel,
             parameters.draws,
             Grid(self._design_at, self._grouping()),
-            weights,
-            units,
+            self._weights,
+            self._units,
             seed if parameters.directions is None else None,
-            individual=average == "individual",
+            self._individual,
         )
-        self._extra_layers = 0 if units is None else len(units.size)
-
-    def _design(self, rows: np.ndarray, points: np.ndarray) -> Design:
-        """The design of some rows of the population, each moved to a grid point."""
-        columns = {name: column[rows] for name, column in self._columns.items()}
-        columns |= {name: column[points] for name, column in self._at.items()}
-        return self._specification.design(columns, len(rows))
-
-    def _design_at(self, point: int) -> Design:
-        return self._design(self._rows, np.full(len(self._rows), point))
+        self._extra_layers = 0 if self._units is None else len(self._units.size)
 
     def _grouping(self) -> tuple[np.ndarray, Design] | None:
         """Groups within which the grid moves all rows alike, and one row of each at every point.
@@ -98,7 +115,7 @@ class Marginal(Curves):
         return groups, self._design(np.tile(self._rows[first], len(self)), points)
 
     def _source(self, verb: Verb, points: np.ndarray) -> Source:
-        directions = self._parameters.directions
+        directions, points = self._parameters.directions, points.astype(self._specification.dtype)
 
         def tile(compute: Any, curves: np.ndarray, times: slice) -> np.ndarray:
             with precision(self._specification.dtype):

@@ -1,5 +1,6 @@
 """From the terms of a formula to the columns of a design."""
 
+import ast
 import functools
 import itertools
 import math
@@ -10,9 +11,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxsurv.frame.coding import Coding, Columns, Factor, Monotonic, finite_numbers, learn
+from jaxsurv.frame.coding import (
+    Coding,
+    Columns,
+    Factor,
+    Monotonic,
+    TimeVarying,
+    finite_numbers,
+    learn,
+    time_varying,
+)
 from jaxsurv.frame.expressions import Expression
 from jaxsurv.frame.formula import Term, Terms
+from jaxsurv.frame.strata import Strata
 from jaxsurv.frame.table import Column, Labels
 from jaxsurv.models.design import FEW_PATTERNS, Design
 
@@ -34,6 +45,16 @@ class CodedTerm(NamedTuple):
     @property
     def inputs(self) -> set[str]:
         return {name for variable in self.variables for name in variable.columns}
+
+    def is_just(self, tree: ast.expr) -> bool:
+        """Whether the term is this one variable."""
+        return [ast.dump(variable.tree) for variable in self.variables] == [ast.dump(tree)]
+
+    @property
+    def varying(self) -> TimeVarying | None:
+        """The coding, if this is a tt() term."""
+        coding = self.codings[0][0]
+        return coding if isinstance(coding, TimeVarying) else None
 
     @property
     def width(self) -> int:
@@ -65,10 +86,21 @@ class Predictor:
     terms: tuple[CodedTerm, ...]
     offsets: tuple[Expression, ...]
     intercept: bool | tuple[int, ...]
+    strata: Strata | None = None
 
     @classmethod
-    def learn(cls, formula: Terms, columns: Columns, rows: np.ndarray) -> "Predictor":
-        codings = {variable: learn(variable, columns, rows) for variable in formula.variables}
+    def learn(
+        cls, formula: Terms, columns: Columns, rows: np.ndarray, times: np.ndarray | None = None
+    ) -> "Predictor":
+        """`times` are those of the bands of follow-up, if any effect varies with time."""
+        codings = {
+            variable: (
+                time_varying(variable, columns, rows, times)
+                if variable.function == "tt" and times is not None
+                else learn(variable, columns, rows)
+            )
+            for variable in formula.variables
+        }
         factors = {variable for variable, coding in codings.items() if isinstance(coding, Factor)}
         earlier: list[set[Expression]] = [set()] if formula.intercept else []
 
@@ -93,7 +125,8 @@ class Predictor:
             if all(full) and not intercept:
                 intercept = tuple(range(start, width))
             earlier.append(set(term))
-        return cls(tuple(terms), formula.offsets, intercept)
+        strata = Strata.learn(formula.strata, columns, rows) if formula.strata else None
+        return cls(tuple(terms), formula.offsets, intercept, strata)
 
     @functools.cached_property
     def owners(self) -> list[CodedTerm]:
@@ -106,9 +139,30 @@ class Predictor:
         return [name for term in self.terms for name in term.names]
 
     @property
+    def linear_owners(self) -> list[CodedTerm]:
+        """The term of each column, with a monotonic one repeated for each of its steps."""
+        steps = {j: levels[1:] for j, levels in self.monotonic.items()}
+        return [term for j, term in enumerate(self.owners) for _ in steps.get(j, "1")]
+
+    @property
+    def linear_names(self) -> list[str]:
+        """The name of each column, and of each step in place of a monotonic one."""
+        steps = {j: [f"[{level}]" for level in own[1:]] for j, own in self.monotonic.items()}
+        return [name + step for j, name in enumerate(self.names) for step in steps.get(j, [""])]
+
+    @property
     def inputs(self) -> list[set[str]]:
-        """The table's columns that each term and offset reads."""
-        return [term.inputs for term in self.terms] + [set(o.columns) for o in self.offsets]
+        """The table's columns that each term, offset and stratifying variable reads."""
+        others = [*self.offsets, *(self.strata.variables if self.strata else ())]
+        return [term.inputs for term in self.terms] + [set(other.columns) for other in others]
+
+    def time_factors(self, times: np.ndarray) -> np.ndarray:
+        """Times x columns: what each column is multiplied by."""
+        parts = [
+            term.varying.factors(times) if term.varying else np.ones((len(times), term.width))
+            for term in self.terms
+        ]
+        return np.hstack(parts)
 
     @property
     def stand_ins(self) -> list[str]:
@@ -121,11 +175,14 @@ class Predictor:
         codings = {j: term.codings[0][0] for j, term in enumerate(self.owners)}
         return {j: coding.levels for j, coding in codings.items() if isinstance(coding, Monotonic)}
 
-    def design(self, columns: Columns, rows: int | np.ndarray, dtype: np.dtype) -> Design:
+    def design(
+        self, columns: Columns, rows: int | np.ndarray, dtype: np.dtype, check: bool = True
+    ) -> Design:
         """The design of the rows in a mask; or, given their number, of all, with NaN if missing."""
         mask = None if isinstance(rows, int) else rows
         count = rows if isinstance(rows, int) else int(rows.sum())
         kept = slice(None) if mask is None or mask.all() else mask
+        mask = mask if check else np.zeros(count, bool)
         x = np.empty((count, len(self.owners)), dtype, order="F")
         with np.errstate(invalid="ignore"):
             for j, values in enumerate(
@@ -136,6 +193,7 @@ class Predictor:
         return Design(x, offset=np.sum(offsets, axis=0).astype(dtype) if offsets else None).replace(
             monotonic=tuple((j, len(levels) - 1) for j, levels in self.monotonic.items()),
             intercept=self.intercept,
+            strata=None if self.strata is None else self.strata.numbers(columns, mask)[kept],
         )
 
 

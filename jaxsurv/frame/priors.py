@@ -62,7 +62,11 @@ def describe_priors(specification: Specification, prior: RegressionPrior) -> pd.
             subject = "coefficient"
             if labels[column] in levels and (entry.name is None or predictor.intercept is True):
                 subject = f"{name if entry.natural else 'intercept'} at mean covariates"
-                if not name and entry.name is None and specification.model.form == "ph":
+                if (
+                    not name
+                    and entry.name is None
+                    and getattr(specification.model, "form", "") == "ph"
+                ):
                     subject += " and mean follow-up time"
             rows[prefix + labels[column]] = _row(entry, position, subject)
         for entry in part.simplexes:

@@ -9,14 +9,20 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from jaxsurv.frame.fitted import FitError, Fitted
+from jaxsurv.estimands.steps.draws import StepPosterior
+from jaxsurv.frame.cox import CoxModel
+from jaxsurv.frame.fitted import Fitted
+from jaxsurv.frame.horizons import for_each_horizon
 from jaxsurv.frame.priors import describe_priors, translate_priors
-from jaxsurv.frame.specification import Problem, prepare
+from jaxsurv.frame.problem import Problem, prepare
+from jaxsurv.frame.records import Job
+from jaxsurv.frame.report import FitError
 from jaxsurv.frame.uncertainty import IntervalMethod, Parameters, interval_of_draws
 from jaxsurv.inference import nuts
 from jaxsurv.inference.status import Status
 from jaxsurv.messages import listing, warn
-from jaxsurv.models.parametric import Parametric
+from jaxsurv.models.cox import Cox
+from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.precision import precision, to_host
 
 _MAX_R_HAT, _MIN_ESS, _MIN_DRAWS = 1.01, 400, 4
@@ -26,8 +32,9 @@ _SECONDS_BEFORE_PROGRESS = 5
 class Posterior(Fitted):
     """Draws from a posterior; see `sample`."""
 
-    def __init__(self, problem: Problem, result: nuts.Draws, max_tree_depth: int) -> None:
-        super().__init__(problem)
+    def __init__(self, job: Job, result: nuts.Draws, max_tree_depth: int) -> None:
+        super().__init__(job)
+        self._calibrated = job.robust
         #: The draws at the array level, with the sampler's own statistics.
         self.result = result
         self.divergences = int(result.diverging.sum())
@@ -127,13 +134,29 @@ class Posterior(Fitted):
     def _description(self) -> list[str]:
         chains, draws = self.result.diverging.shape
         run = f"{chains} chains x {draws} draws; {self.divergences} divergences; 95% intervals"
-        return [run, *self._problems()]
+        calibrated = ["The likelihood is calibrated to the sandwich variance."] * self._calibrated
+        return [run, *calibrated, *self._problems()]
+
+
+class CoxPosterior(CoxModel, Posterior):
+    """Draws of a Cox model's coefficients. Its curves also draw the baseline hazard."""
+
+    def __init__(self, job: Job, result: nuts.Draws, max_tree_depth: int, seed: int) -> None:
+        Posterior.__init__(self, job, result, max_tree_depth)
+        self._keep(job)
+        self._seed = seed
+
+    @functools.cached_property
+    def _steps(self) -> StepPosterior:
+        coef = self._linear(self._parameters().draws)
+        bands = self._specification.bands
+        return StepPosterior(self._records, coef, self._robust, bands, self._seed)
 
 
 def sample(
     formula: str,
     data: Any,
-    model: Parametric,
+    model: Any,
     *,
     ancillary: Mapping[str, str] | None = None,
     weights: Any = None,
@@ -147,7 +170,7 @@ def sample(
     max_tree_depth: int = nuts.MAX_TREE_DEPTH,
     progress: bool | None = None,
     dtype: Any = None,
-) -> Posterior:
+) -> Any:
     """Sample a model's posterior given a table, and warn if the chains mixed poorly.
 
     `formula`, `data`, `model`, `ancillary`, `weights` and `dtype` are as in `fit`; `robust`,
@@ -162,38 +185,41 @@ def sample(
     """
     if isinstance(draws, int) and draws < _MIN_DRAWS:
         raise ValueError(f"`draws` must be at least {_MIN_DRAWS}, got {draws}.")
-    problem = prepare(formula, data, model, ancillary, weights, dtype)
-    specification, population = problem.specification, problem.population
+    if isinstance(model, KaplanMeier):
+        raise TypeError("Kaplan-Meier curves have no parameters to sample. Use `js.fit`.")
     delay = 0 if progress else _SECONDS_BEFORE_PROGRESS
-    with (
-        precision(specification.dtype),
-        tqdm(total=warmup + draws, desc="Sampling", delay=delay, disable=progress is False) as bar,
-    ):
-        result = nuts.nuts(
-            jax.random.key(seed),
-            model,
-            problem.x,
-            problem.y,
-            priors=translate_priors(specification, priors),
-            weights=population.weights,
-            cluster=population.cluster,
-            robust=robust,
-            chains=chains,
-            draws=draws,
-            warmup=warmup,
-            target_accept=target_accept,
-            max_tree_depth=max_tree_depth,
-            progress=bar.update,
-        )
-    status = Status(int(result.status))
+
+    def one(problem: Problem) -> Posterior:
+        job, specification = Job.of(problem, robust), problem.specification
+        bar = tqdm(total=warmup + draws, desc="Sampling", delay=delay, disable=progress is False)
+        with precision(specification.dtype), bar:
+            result = nuts.nuts(
+                jax.random.key(seed),
+                **job.arguments,
+                priors=translate_priors(specification, priors),
+                chains=chains,
+                draws=draws,
+                warmup=warmup,
+                target_accept=target_accept,
+                max_tree_depth=max_tree_depth,
+                progress=bar.update,
+            )
+        _check_status(Status(int(result.status)))
+        given = job, to_host(result), max_tree_depth
+        cox = isinstance(specification.model, Cox)
+        posterior = CoxPosterior(*given, seed) if cox else Posterior(*given)
+        if problems := posterior._problems():
+            warn(" ".join(problems))
+        return posterior
+
+    return for_each_horizon(one, prepare(formula, data, model, ancillary, weights, dtype))
+
+
+def _check_status(status: Status) -> None:
     if status is not Status.CONVERGED:
         raise FitError(
             f"The posterior cannot be sampled ({status.name}). The priors must allow values at "
-            "which the likelihood is finite. With cluster() or fractional weights, the model must "
-            "also have a maximum-likelihood fit, and more clusters than parameters; try `js.fit`.",
+            "which the likelihood is finite. With sandwich errors, the model must also have a "
+            "maximum-likelihood fit, and more clusters than parameters; try `js.fit`.",
             status,
         )
-    posterior = Posterior(problem, to_host(result), max_tree_depth)
-    if problems := posterior._problems():
-        warn(" ".join(problems))
-    return posterior

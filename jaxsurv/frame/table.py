@@ -1,6 +1,7 @@
 """Columns of pandas, polars and Arrow tables and of dicts, as numbers or labels."""
 
 import difflib
+import functools
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from jaxsurv.messages import listing, refuse_rows
+from jaxsurv.messages import listing, refuse_rows, warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +63,32 @@ def is_missing(column: Column) -> np.ndarray:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
+def complete_rows(missing: Mapping[str, np.ndarray], notes: list[str]) -> np.ndarray:
+    """The rows in which no column is missing. The others are counted in a warning and a note."""
+    incomplete = functools.reduce(np.logical_or, missing.values())
+    if incomplete.any():
+        counts = ", ".join(f"`{name}`: {m.sum()}" for name, m in missing.items() if m.any())
+        if incomplete.all():
+            raise ValueError(f"Every row has a missing value ({counts}). Leave such columns out.")
+        dropped = f"Dropped {incomplete.sum()} of {len(incomplete)} rows"
+        notes.append(f"{dropped} for missing values ({counts}).")
+        warn(notes[-1])
+    return ~incomplete
+
+
 def as_labels(column: Column) -> Labels:
     """Any column as a factor."""
     if isinstance(column, Labels):
         return column
     codes, values = pd.factorize(column, sort=True)
     return Labels(codes, tuple(map(label, values)), declared=True)
+
+
+def numbered(column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's value as a number from 0, or -1 if it is missing; and the value of each number."""
+    if isinstance(column, Labels):
+        return column.codes.astype(np.intp, copy=False), np.array(column.levels, object)
+    return pd.factorize(column)
 
 
 def parse_numbers(levels: Iterable[str]) -> np.ndarray:

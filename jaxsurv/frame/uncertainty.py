@@ -7,9 +7,17 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 
-IntervalMethod = Literal["equal_tailed", "hdi"]
+from jaxsurv.numerics.special import square_root
+
+IntervalMethod = Literal["equal_tailed", "hdi", "log-log", "log", "plain"]
 #: The range of a quantity, which decides the scale of a delta-method interval.
 Range = Literal["real", "positive", "survival", "risk"]
+_SCALES = {
+    "real": ("plain",),
+    "positive": ("log", "plain"),
+    "survival": ("log-log", "log", "plain"),
+    "risk": ("log-log", "log", "plain"),
+}
 
 
 class Parameters(NamedTuple):
@@ -21,12 +29,7 @@ class Parameters(NamedTuple):
 
     @classmethod
     def normal(cls, params: Mapping[str, np.ndarray], covariance: Any) -> "Parameters":
-        # Factorising the correlations keeps every digit when the parameters' units differ.
-        errors = np.sqrt(np.abs(np.diagonal(covariance)))
-        divisor = np.where(errors > 0, errors, 1)
-        values, vectors = np.linalg.eigh(covariance / np.outer(divisor, divisor))
-        directions = (errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))).T
-        return cls(jax.tree.map(lambda a: a[None], params), directions)
+        return cls(jax.tree.map(lambda a: a[None], params), square_root(covariance))
 
     @property
     def size(self) -> int:
@@ -71,17 +74,39 @@ def interval_of_draws(draws: np.ndarray, level: float, method: IntervalMethod) -
         return np.moveaxis(array_stats.hdi(draws, level), -1, 0)
 
 
-def delta_interval(value: np.ndarray, error: np.ndarray, level: float, range_: Range) -> np.ndarray:
-    """Lower and upper limits, symmetric on the log scale or that of log(-log S) if bounded."""
+def delta_interval(
+    value: np.ndarray,
+    error: np.ndarray,
+    level: float,
+    range_: Range,
+    method: IntervalMethod = "equal_tailed",
+) -> np.ndarray:
+    """Lower and upper limits, which are symmetric on the scale that `method` names.
+
+    By default that is log(-log S) for a probability and the logarithm for a positive quantity.
+    """
+    scales = _SCALES[range_]
+    if method not in ("equal_tailed", *scales):
+        raise ValueError(
+            f"This maximum-likelihood estimate has equal-tailed intervals on the scales {scales}, "
+            f"not {method!r}."
+        )
+    scale = scales[0] if method == "equal_tailed" else method
     reach = np.multiply.outer([-1, 1], normal_quantile(level) * error)
+    if range_ == "real":
+        return value + reach
+    top, risk = np.inf if range_ == "positive" else 1, range_ == "risk"
     with np.errstate(all="ignore"):
-        if range_ == "real":
-            return value + reach
-        if range_ == "positive":
+        if scale == "plain":
+            limits = value + reach
+        elif range_ == "positive":
             limits = value * np.exp(reach / value)
         else:
-            total = -np.log(value) if range_ == "survival" else -np.log1p(-value)
-            totals = total * np.exp(reach / (total * np.exp(-total)))
-            limits = np.exp(-totals[::-1]) if range_ == "survival" else -np.expm1(-totals)
-    at_edge = (value == 0) | (value == (np.inf if range_ == "positive" else 1))
-    return np.where(at_edge, value, limits)
+            total = -np.log1p(-value) if risk else -np.log(value)
+            reach /= 1 - value if risk else value
+            totals = total + reach if scale == "log" else total * np.exp(reach / total)
+            limits = -np.expm1(-totals) if risk else np.exp(-totals[::-1])
+    # A product-limit curve that has fallen to 0 has no standard error, and so no limits.
+    spent = (range_ != "positive") & (value == risk) & np.isnan(error)
+    at_edge = ((value == 0) | (value == top)) & ~spent
+    return np.where(at_edge, value, limits.clip(0, top))

@@ -25,6 +25,15 @@ def check_weights(weights: np.ndarray, name: str = "weights") -> None:
     refuse_rows(~((weights >= 0) & (weights < np.inf)), problem, remedy, weights)
 
 
+def refuse_naive_errors(model: Any, robust: bool | None) -> None:
+    """Refuse `robust=False` for a model that makes its own records."""
+    if robust is False:
+        raise ValueError(
+            f"{model} always has sandwich errors, since its rows are dependent or reweighted. "
+            "The naive ones, which are wrong, are in `model_covariance`."
+        )
+
+
 def are_counts(weights: Any) -> Any:
     """Whether the weights are whole numbers, and so stand for repeated rows."""
     return (weights == weights.round()).all()
@@ -36,7 +45,7 @@ class Data:
     """Covariates, outcomes, weights and cluster numbers from 0, with the same rows."""
 
     x: Any
-    y: Surv
+    y: Any
     weights: Any
     cluster: Any
     #: Whether to use the sandwich; None leaves it to the values of traced weights.
@@ -61,15 +70,15 @@ class Data:
 
 
 def prepare(
-    model: Model,
+    model: Any,
     x: Any,
     y: Surv,
     weights: Any,
     cluster: Any,
     robust: bool | None,
     padded_size: Callable[[int], int],
-) -> Data:
-    """Gather the arguments of `maximize` or `nuts`."""
+) -> tuple[Model, Data]:
+    """Gather the arguments of `maximize` or `nuts`, and find the model that is really fitted."""
     if not isinstance(y, Surv):
         raise TypeError(f"`y` must be a js.Surv(time, event), not {type(y).__name__}.")
     if len(y.shape) != 1 or len(y) == 0:
@@ -78,12 +87,15 @@ def prepare(
             "Map over replicates with `js.batched` or `jax.vmap`."
         )
     rows = len(y)
-    x = model.design(x, rows) if hasattr(model, "design") else jax.tree.map(as_array, x)
     weights, cluster = (
-        _per_row(a, n, rows) for a, n in [(weights, "weights"), (cluster, "cluster")]
+        one_per_row(a, n, rows) for a, n in [(weights, "weights"), (cluster, "cluster")]
     )
     if weights is not None and not is_traced(weights):
         check_weights(np.asarray(weights))
+    if hasattr(model, "records"):
+        refuse_naive_errors(model, robust)
+        (model, x, y, weights, cluster), robust = model.records(x, y, weights, cluster), True
+    x = model.design(x, rows) if hasattr(model, "design") else jax.tree.map(as_array, x)
     if robust is None and not (cluster is None and is_traced(weights)):
         robust = cluster is not None or not (weights is None or are_counts(np.asarray(weights)))
     cluster = None if cluster is None or not robust else _number_clusters(cluster)
@@ -96,26 +108,36 @@ def prepare(
         )
         x, y, cluster = pad_rows((x, y, cluster), rows, size)
     elif weights is None:
-        weights = (np if at_top_level() else jnp).ones(rows, dtype)
-    return Data(x, y, weights.astype(dtype, copy=False), cluster, robust)
+        weights = np.ones(rows, dtype)
+    weights = weights.astype(dtype, copy=False)
+    y = model.arrange(x, y, weights) if hasattr(model, "arrange") else y
+    return model, Data(x, y, weights, cluster, robust)
 
 
 def _on_host(tree: Any) -> bool:
     return not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(tree))
 
 
-def _per_row(values: Any, name: str, rows: int) -> Any:
+def one_per_row(values: Any, name: str, rows: int) -> Any:
+    """An optional argument as an array, if it has one value for each row."""
     if values is not None and (values := as_array(values)).shape != (rows,):
         raise ValueError(f"`{name}` needs one value for each of {rows} rows, got {values.shape}.")
     return values
 
 
-def _number_clusters(labels: Any) -> Any:
+def number_labels(labels: Any, name: str) -> Any:
+    """Labels as numbers that are at least 0, and less than the number of rows."""
     if is_traced(labels):
         return jnp.unique(labels, return_inverse=True, size=len(labels))[1]
     labels = np.asarray(labels)
-    refuse_rows(labels != labels, "`cluster` is missing", "Label or drop those rows.")
-    distinct, numbers = np.unique(labels, return_inverse=True)
-    if len(distinct) < 2:
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < len(labels):
+        return labels.astype(np.intp, copy=False)
+    refuse_rows(labels != labels, f"`{name}` is missing", "Label or drop those rows.")
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _number_clusters(labels: Any) -> Any:
+    numbers = number_labels(labels, "cluster")
+    if not is_traced(numbers) and numbers.min() == numbers.max():
         raise ValueError("`cluster` has one value only; sandwich errors need many clusters.")
     return numbers

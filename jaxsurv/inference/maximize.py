@@ -33,7 +33,7 @@ class Result:
     covariance: Array
     #: The inverse of the observed information.
     model_covariance: Array
-    #: Summed over rows, constants included.
+    #: Summed over rows, constants included, without any penalty.
     log_likelihood: Array
     #: A `Status`, as an integer.
     status: Array
@@ -50,7 +50,7 @@ class Result:
 
 @keeps_float64
 def maximize(
-    model: Model,
+    model: Any,
     x: Any,
     y: Surv,
     *,
@@ -74,7 +74,7 @@ def maximize(
             event on standardised covariates; Newton steps check and finish its answer.
         max_steps: By default 200 for Newton's method and 20,000 for other optimisers.
     """
-    data = prepare(model, x, y, weights, cluster, robust, _padded_size)
+    model, data = prepare(model, x, y, weights, cluster, robust, _padded_size)
     return _maximize(model, data, optimizer, max_steps)
 
 
@@ -88,6 +88,7 @@ def _maximize(model: Model, data: Data, optimizer: Any, max_steps: int | None) -
     objective = data.objective(model)
     found = solve(jax.lax.stop_gradient(objective), optimizer, max_steps)
     u, loss, hessian = _optimum(objective, found.u, found.loss, found.hessian, found.free)
+    loss -= objective.penalty(u)
     bread = invert(hessian, found.free)
     variance = data.choose(lambda: sandwich(objective, u, bread, data.cluster), lambda: bread)
 

@@ -48,7 +48,7 @@ class Draws:
 @keeps_float64
 def nuts(
     key: Array,
-    model: Model,
+    model: Any,
     x: Any,
     y: Surv,
     *,
@@ -92,7 +92,7 @@ def nuts(
     if isinstance(target_accept, int | float) and not 0 < target_accept < 1:
         raise ValueError(f"`target_accept` must be between 0 and 1, got {target_accept}.")
 
-    data = prepare(model, x, y, weights, cluster, robust, lambda rows: max(64, round_up(rows, 8)))
+    model, data = prepare(model, x, y, weights, cluster, robust, _padded_size)
     target, state, whitening = _start(key, model, data, check_priors(priors), chains)
     plan = _plan(warmup, draws)
     advance = _runner(int(plan.iterations.max()), max_tree_depth)
@@ -119,6 +119,10 @@ def nuts(
         return a.reshape(chains, -1, *a.shape[3:])[:, :draws]
 
     return _finish(target, whitening, jax.tree.map(kept, trace), state.step_size)
+
+
+def _padded_size(rows: int) -> int:
+    return max(64, round_up(rows, 8))
 
 
 def _plan(warmup: int, draws: int) -> Stage:

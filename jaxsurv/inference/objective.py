@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 class Model(Protocol):
     """An immutable, hashable description of a model. `params` is any pytree of arrays.
 
-    A model may also define `objective(x, y, weights)`, which returns a faster `Objective`.
+    A model may also define:
+
+    - `objective(x, y, weights)`, which returns a faster `Objective`;
+    - `arrange(x, y, weights)`, whose result `objective` gets instead of `y`. It sees NumPy arrays
+      where the data are concrete, and so can sort them on the host;
+    - `records(x, y, weights, cluster)`, which returns the `Records` to fit instead.
     """
 
     def start(self, x: Any, y: Surv, weights: Array) -> Any:
@@ -33,6 +38,16 @@ class Model(Protocol):
 
     def distribution(self, params: Any, x: Any) -> Distribution:
         """Each row's lifetime distribution."""
+
+
+class Records(NamedTuple):
+    """A model, and the rows to fit it to."""
+
+    model: Any
+    x: Any
+    y: Surv
+    weights: Any
+    cluster: Any
 
 
 class Objective(ABC):
@@ -58,8 +73,12 @@ class Objective(ABC):
         """The user's priors, completed by the model's defaults."""
 
     def loss(self, u: Array) -> Array:
-        """Minus the log-likelihood."""
+        """Minus the log-likelihood, plus any penalty."""
         return -self.contributions(u).sum()
+
+    def penalty(self, u: Array) -> Any:
+        """The part of `loss` that is not the likelihood's."""
+        return 0
 
     def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
         """The loss, its gradient and its Hessian; estimated from a subsample if `thin`."""
@@ -74,6 +93,10 @@ class Objective(ABC):
     def scores(self, u: Array) -> Float[Array, "rows u"]:
         """The gradient of each row's contribution."""
         return jax.jacfwd(self.contributions)(u)
+
+    def overflows(self, u: Array) -> Any:
+        """Whether a search that stalled at `u` did so on its way to infinity."""
+        return False
 
     def cached(self) -> "Objective":
         """The same objective, spending memory so that `loss` is cheap to call many times."""

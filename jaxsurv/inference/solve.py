@@ -68,7 +68,7 @@ def _search(
     enough: float,
 ) -> _Search:
     optimizer, tolerance = newton(), _Tolerances.of(size)
-    slack = 64 * jnp.finfo(size.dtype).eps * size
+    slack = 64 * jnp.finfo(size.dtype).eps * size + tolerance.flat
 
     def step(now: _Search) -> _Search:
         head = now.head_start
@@ -186,6 +186,8 @@ def solve(objective: Objective, optimizer: Any, max_steps: int | None) -> Soluti
         best = jax.tree.map(lambda a: a[jnp.argmin(every.loss)], every)
         unfinished = jnp.any(every.status == Status.NOT_CONVERGED.value) & (best.status == 0)
         best = best._replace(status=jnp.where(unfinished, Status.NOT_CONVERGED.value, best.status))
+    lost = (best.status == Status.NOT_CONVERGED.value) & objective.overflows(best.u)
+    best = best._replace(status=jnp.where(lost, Status.INFINITE.value, best.status))
     usable = objective.status == Status.CONVERGED.value
     return best._replace(
         status=jnp.where(usable, best.status, objective.status), culprit=best.culprit & usable

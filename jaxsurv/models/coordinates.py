@@ -12,8 +12,8 @@ from jaxtyping import Array
 
 from jaxsurv.inference.priors import Prior, from_unconstrained, to_unconstrained
 from jaxsurv.models.design import Design
+from jaxsurv.models.linear import Linear
 from jaxsurv.models.priors import PredictorPriors, pick, resolve
-from jaxsurv.models.regression import Regression
 from jaxsurv.models.scaling import Scaling
 from jaxsurv.numerics.precision import cast
 
@@ -32,10 +32,10 @@ class RegressionPrior(Prior):
     parts: dict[str, PredictorPriors]
 
     @classmethod
-    def of(cls, objective: Regression, priors: Mapping[str, Any]) -> "RegressionPrior":
+    def of(cls, objective: Linear, priors: Mapping[str, Any]) -> "RegressionPrior":
         return cls(resolve(objective, cast(dict(priors), objective.start.dtype)))
 
-    def starts(self, objective: Regression) -> Array:
+    def starts(self, objective: Linear) -> Array:
         """The likelihood's start, with each monotonic effect nudged in each direction."""
         pieces = []
         for prefix, z in zip(objective.parts, objective.split(objective.start), strict=True):
@@ -55,7 +55,7 @@ class RegressionPrior(Prior):
         start = jnp.concatenate(pieces)
         return start[None] + (np.array(directions) @ heads / 8).astype(start.dtype)
 
-    def constrain(self, objective: Regression, z: Array) -> tuple[Array, Array]:
+    def constrain(self, objective: Linear, z: Array) -> tuple[Array, Array]:
         shares = zip(objective.parts.items(), objective.scalings, objective.split(z), strict=True)
         total = jnp.zeros((), z.dtype)
         after: list[Array] = []

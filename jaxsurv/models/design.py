@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxsurv.messages import refuse_rows
 from jaxsurv.numerics.precision import as_array, is_traced, matmul
+from jaxsurv.numerics.segments import library
 
 Params = Mapping[str, Any]
 
@@ -32,6 +33,7 @@ class Design:
             which sum to one and take its place.
         rows: With few distinct covariate patterns, put those in `x` and each row's pattern
             here. Work that depends only on the pattern is then done once for each.
+        strata: A whole number for each row. In a Cox model, each has its own baseline hazard.
 
     Example:
         >>> js.Design(x, monotonic={2: 3}, ancillary={"shape": treated[:, None]})
@@ -40,6 +42,7 @@ class Design:
     x: Any
     offset: Any
     rows: Any
+    strata: Any
     ancillary: dict[str, "Design"]
     monotonic: tuple[tuple[int, int], ...]
     intercept: bool | tuple[int, ...]
@@ -53,6 +56,7 @@ class Design:
         ancillary: Mapping[str, Any] | None = None,
         intercept: bool | Sequence[int] = True,
         rows: Any = None,
+        strata: Any = None,
     ) -> None:
         self.x = as_array(x)
         if self.x.ndim < 2 or self.x.dtype.kind not in "biuf":
@@ -60,7 +64,9 @@ class Design:
                 f"`x` must be a numeric matrix of rows x covariates, got {self.x.dtype} of shape "
                 f"{self.x.shape}. Use x[:, None] for one covariate, or `js.fit` for a table."
             )
-        self.offset, self.rows = (None if a is None else as_array(a) for a in (offset, rows))
+        self.offset, self.rows, self.strata = (
+            None if a is None else as_array(a) for a in (offset, rows, strata)
+        )
         self.ancillary = {name: Design.of(z) for name, z in (ancillary or {}).items()}
         self.monotonic = tuple(sorted((int(j), int(d)) for j, d in (monotonic or {}).items()))
         self.intercept = intercept if isinstance(intercept, bool) else tuple(map(int, intercept))
@@ -77,6 +83,13 @@ class Design:
             raise ValueError(
                 f"`offset` needs one value for each row of `x`, got shape {self.offset.shape}."
             )
+        if self.strata is not None and (
+            self.strata.dtype.kind not in "biu" or self.strata.shape[-1:] != self._rows_shape
+        ):
+            raise ValueError(
+                f"`strata` needs an integer for each row, got {self.strata.dtype} of shape "
+                f"{self.strata.shape}. Number the labels with np.unique(return_inverse=True)."
+            )
         if is_traced(self.x, self.rows):
             return
         for column, steps in self.monotonic:
@@ -91,10 +104,26 @@ class Design:
             unknown = ~np.isin(self.rows, range(self.x.shape[-2]))
             refuse_rows(unknown, "`rows` is not a row of `x`", "Count from 0.", self.rows)
 
+    @property
+    def _rows_shape(self) -> tuple[int, ...]:
+        return self.x.shape[-2:-1] if self.rows is None else self.rows.shape[-1:]
+
     @classmethod
     def of(cls, x: Any) -> "Design":
         """`x` itself if it is a design, or else the design of a plain matrix."""
         return x if isinstance(x, Design) else cls(x)
+
+    @classmethod
+    def single(cls, x: Any, rows: int | None, model: str) -> "Design":
+        """The design of a model with one predictor, checked against the number of outcomes."""
+        design = cls.of(x)
+        if design.ancillary:
+            raise ValueError(f"{model} has no ancillary parameter {sorted(design.ancillary)}.")
+        if design.x.ndim != 2 or rows not in (None, len(design)):
+            raise ValueError(
+                f"The covariates need one row for each of {rows} outcomes, got {design.x.shape}."
+            )
+        return design
 
     def replace(self, **changes: Any) -> "Design":
         """A copy with some attributes changed, unchecked."""
@@ -112,10 +141,12 @@ class Design:
         """The rows that `take(array)` picks. A single pattern stands for all rows, and stays."""
         if self.rows is not None:
             own = {"rows": take(self.rows)}
-        elif self.constant and len(self.x) == 1:
+        elif self.constant and len(self.x) == 1 and self.strata is None:
             own = {}
         else:
             own = {"x": take(self.x), "offset": None if self.offset is None else take(self.offset)}
+        if self.strata is not None:
+            own["strata"] = take(self.strata)
         return self.replace(**own, ancillary={k: z.take(take) for k, z in self.ancillary.items()})
 
     @property
@@ -162,14 +193,15 @@ class Design:
 
     def matrix(self, dtype: Any) -> Float[Array, "columns patterns"]:
         """The transposed covariates, with an indicator for each monotonic step and no intercept."""
-        x = jnp.asarray(self.x, dtype)
+        xp = library(self.x)
+        x = xp.asarray(self.x, dtype)
         if self.monotonic:
             sources, steps = (a[self.sources >= 0] for a in (self.sources, self.steps))
             level = np.arange(len(sources)) - np.searchsorted(sources, sources) + 1
             x, top = x[:, sources], np.bincount(sources)[sources]
             valid = (x >= 0) & (x <= top.astype(dtype)[None]) & (x == x.round())
-            reached = jnp.where(valid, (x >= level.astype(dtype)[None]).astype(dtype), jnp.nan)
-            x = jnp.where(steps[None], reached, x)
+            reached = xp.where(valid, (x >= level.astype(dtype)[None]).astype(dtype), jnp.nan)
+            x = xp.where(steps[None], reached, x)
         return x.T
 
     def shapes(self, prefix: str) -> "OrderedDict[str, tuple[int, ...]]":
@@ -230,6 +262,16 @@ class Design:
         product = slopes + (linear[0] if first else 0)
         return product if self.offset is None else product + jnp.asarray(self.offset, linear.dtype)
 
+    def predictors(self, params: Params, dtype: Any) -> list[Array]:
+        """The main predictor and then each ancillary one, with a value for each pattern."""
+        known = {name for prefix, part in self.parts.items() for name in part.shapes(prefix)}
+        if unused := set(params) - known:
+            raise ValueError(f"These covariates have no use for the parameters {sorted(unused)}.")
+        return [
+            part.predictor(part.matrix(dtype), part.expand(params, prefix, dtype))
+            for prefix, part in self.parts.items()
+        ]
+
     def spread(self, values: Any) -> Any:
         """Give each row its pattern's value, along the last axis."""
         if self.rows is None:
@@ -241,11 +283,12 @@ class Design:
         return matmul(values, member.astype(values.dtype))
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        return (self.x, self.offset, self.rows, self.ancillary), (self.monotonic, self.intercept)
+        children = self.x, self.offset, self.rows, self.strata, self.ancillary
+        return children, (self.monotonic, self.intercept)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], children: Iterable[Any]) -> "Design":
         self = object.__new__(cls)
-        self.x, self.offset, self.rows, self.ancillary = children
+        self.x, self.offset, self.rows, self.strata, self.ancillary = children
         self.monotonic, self.intercept = static
         return self

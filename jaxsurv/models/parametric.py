@@ -70,13 +70,13 @@ class Parametric:
         """Each row's log-likelihood, for `numpyro.factor` or any other use."""
         design, dtype = self.design(x, len(y)), float_type(params, x, y)
         bounds = Bounds.of(cast(y, dtype))
-        return self.row_log_likelihood(design, self.predictors(params, design, dtype), bounds)
+        return self.row_log_likelihood(design, design.predictors(params, dtype), bounds)
 
     @keeps_float64
     def distribution(self, params: Params, x: Any) -> Distribution:
         """Each row's lifetime distribution."""
         design = self.design(x)
-        return self.law(design, self.predictors(params, design, float_type(params, x)))
+        return self.law(design, design.predictors(params, float_type(params, x)))
 
     def design(self, x: Any, rows: int | None = None) -> Design:
         """`x` as a design with a part for every ancillary parameter, checked for shape."""
@@ -86,6 +86,8 @@ class Parametric:
                 f"{self.family.__name__} has no ancillary parameter {sorted(unknown)}; "
                 f"it has {list(self.family.ancillary) or 'none'}."
             )
+        if design.strata is not None:
+            raise ValueError("Only js.Cox takes `strata`. Use a factor in each predictor instead.")
         rows = len(design) if rows is None else rows
         for prefix, part in design.parts.items():
             if part.x.ndim != 2 or not (len(part) == rows or (prefix and part.constant)):
@@ -102,17 +104,6 @@ class Parametric:
     def objective(self, x: Design, y: Surv, weights: Array) -> Regression:
         """The likelihood in standardised coordinates, with fast derivatives."""
         return Regression.of(self, x, y, weights)
-
-    def predictors(self, params: Params, design: Design, dtype: Any) -> list[Array]:
-        """The main predictor and then each ancillary one, with a value for each pattern."""
-        parts = design.parts
-        known = {name for prefix, part in parts.items() for name in part.shapes(prefix)}
-        if unused := set(params) - known:
-            raise ValueError(f"These covariates have no use for the parameters {sorted(unused)}.")
-        return [
-            part.predictor(part.matrix(dtype), part.expand(params, prefix, dtype))
-            for prefix, part in parts.items()
-        ]
 
     def _standard(self, ancillary: Sequence[Array]) -> Distribution:
         """The family at unit time scale, from predictors in the alphabetical order of designs."""

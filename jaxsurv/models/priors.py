@@ -12,6 +12,7 @@ from numpyro import distributions as dist
 from numpyro.distributions import constraints
 
 from jaxsurv.inference.priors import check_shape
+from jaxsurv.models.linear import Linear
 from jaxsurv.models.regression import Regression
 from jaxsurv.numerics.precision import matmul
 from jaxsurv.numerics.special import weighted_median
@@ -54,7 +55,7 @@ class PredictorPriors:
     units: Array
 
 
-def resolve(objective: Regression, given: Mapping[str, Any]) -> dict[str, PredictorPriors]:
+def resolve(objective: Linear, given: Mapping[str, Any]) -> dict[str, PredictorPriors]:
     """The priors of each predictor, by its prefix."""
     parts = {prefix: _resolve_part(objective, prefix, given) for prefix in objective.parts}
     used = {entry.name for part in parts.values() for entry in (*part.entries, *part.simplexes)}
@@ -67,7 +68,7 @@ def resolve(objective: Regression, given: Mapping[str, Any]) -> dict[str, Predic
     return parts
 
 
-def _resolve_part(objective: Regression, prefix: str, given: Mapping[str, Any]) -> PredictorPriors:
+def _resolve_part(objective: Linear, prefix: str, given: Mapping[str, Any]) -> PredictorPriors:
     part, dtype = objective.parts[prefix], objective.start.dtype
     covariates, heads = np.unique(part.sources, return_index=True)
     groups: dict[str | bool, list[int]] = {}  # By name, or for defaults by being an intercept.
@@ -113,7 +114,7 @@ def pick(vector: Array, columns: Any) -> Array:
     return jnp.concatenate([vector[run[0] : run[-1] + 1] for run in runs])
 
 
-def _units(objective: Regression, prefix: str) -> Array:
+def _units(objective: Linear, prefix: str) -> Array:
     part, weights = objective.parts[prefix], objective.weights / objective.weights.sum()
     spread = objective.scalings[list(objective.parts).index(prefix)].scale
     for j, _ in part.monotonic:
@@ -123,10 +124,11 @@ def _units(objective: Regression, prefix: str) -> Array:
     return 1 / spread
 
 
-def _default_level(objective: Regression, prefix: str) -> Any:
+def _default_level(objective: Linear, prefix: str) -> Any:
     """The prior of an intercept, at average covariates. For a log time it is that of brms."""
     if prefix:
         return dist.Normal(0.0, _ANCILLARY_LEVEL_SCALE)
+    assert isinstance(objective, Regression)
     design, time = objective.design, objective.y.time
     weights, shift = jnp.where(time > 0, objective.weights, 0), 0.0
     if design.offset is not None:

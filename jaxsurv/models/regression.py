@@ -1,10 +1,9 @@
 """The objective of any model whose rows depend on a few linear predictors."""
 
 import itertools
-from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +11,13 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxsurv.distributions.likelihood import Bounds
-from jaxsurv.inference.objective import Objective, data_status, weigh
+from jaxsurv.inference.objective import data_status, weigh
 from jaxsurv.models.design import Design
+from jaxsurv.models.linear import Linear
 from jaxsurv.models.scaling import Scaling, summarise
 from jaxsurv.numerics.blocks import Blocks, Take
 from jaxsurv.numerics.precision import matmul
 from jaxsurv.outcome import Surv
-
-if TYPE_CHECKING:
-    from jaxsurv.inference.priors import Prior
-
-MAX_MONOTONIC_TERMS = 8
 
 
 class RowModel(Protocol):
@@ -55,8 +50,8 @@ def _along(function: Callable[[list[Array]], Any], index: int) -> Callable[[list
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class Regression(Objective):
-    """`u` holds each predictor's coefficients on standardised columns, one after another."""
+class Regression(Linear):
+    """The likelihood of independent rows, differentiated by their predictors."""
 
     model: RowModel = field(metadata={"static": True})
     design: Design
@@ -84,20 +79,12 @@ class Regression(Objective):
         return replace(self, start=jnp.where(self._main_anchors, level, 0))
 
     @property
-    def parts(self) -> dict[str, Design]:
-        return self.design.parts
-
-    @property
     def _main_anchors(self) -> np.ndarray:
         return np.pad(self.design.anchors, (0, len(self.start) - len(self.design.anchors)))
 
     @property
     def _blocks(self) -> Blocks:
         return Blocks.of(len(self.weights), len(self.start))
-
-    def split(self, u: Array) -> list[Array]:
-        """Each predictor's share of `u`."""
-        return jnp.split(u, np.cumsum([len(part.sources) for part in self.parts.values()])[:-1])
 
     def time_shift(self, u: Array) -> Any:
         """What `u` adds to the intercept so that it describes the mean follow-up time.
@@ -113,15 +100,6 @@ class Regression(Objective):
     def _linear(self, u: Array) -> Array:
         shift = self.time_shift(u)
         return u if isinstance(shift, int) else u - jnp.where(self._main_anchors, shift, 0)
-
-    def params(self, u: Array) -> "OrderedDict[str, Array]":
-        params: OrderedDict[str, Array] = OrderedDict()
-        shares = zip(self.parts.items(), self.scalings, self.split(self._linear(u)), strict=True)
-        for (prefix, part), scaling, own in shares:
-            slopes = own / scaling.scale
-            linear = slopes - jnp.where(part.anchors, matmul(scaling.centre, slopes), 0)
-            params.update(part.collapse(linear, prefix))
-        return params
 
     def _matrices(self, design: Design) -> list[Array]:
         pairs = zip(design.parts.values(), self.scalings, strict=True)
@@ -211,32 +189,3 @@ class Regression(Objective):
     @property
     def thins(self) -> bool:
         return self._blocks.thins
-
-    @property
-    def monotonic_terms(self) -> np.ndarray:
-        """For each monotonic term, which coordinates of `u` are its steps."""
-        parts = list(self.parts.values())
-        terms = [
-            np.concatenate([(other.sources == j) & (other is part) for other in parts])
-            for part in parts
-            for j, _ in part.monotonic
-        ]
-        return np.array(terms, bool).reshape(len(terms), len(self.start))
-
-    @property
-    def signs(self) -> np.ndarray | None:
-        terms = self.monotonic_terms
-        terms = terms[terms.sum(axis=1) > 1]
-        if len(terms) > MAX_MONOTONIC_TERMS:
-            raise ValueError(
-                f"Maximum likelihood tries both directions of each monotonic term, so it takes at "
-                f"most {MAX_MONOTONIC_TERMS} of them; got {len(terms)}. Sample this model instead."
-            )
-        if not len(terms):
-            return None
-        return np.array(list(itertools.product([1, -1], repeat=len(terms)))) @ terms
-
-    def prior(self, priors: Mapping[Any, Any]) -> "Prior":
-        from jaxsurv.models.coordinates import RegressionPrior
-
-        return RegressionPrior.of(self, priors)

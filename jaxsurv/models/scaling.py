@@ -1,5 +1,6 @@
 """Centring and scaling a design, so that fits do not depend on units."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -48,11 +49,22 @@ class Summary(NamedTuple):
     finite: Array
 
 
-def summarise(design: Design, y: Surv, weights: Array, risk_sign: int, exact: bool) -> Summary:
-    """Weighted moments of the data, from one pass over the rows.
+def column_moments(
+    design: Design,
+    weights: Array,
+    exact: bool,
+    rows: Callable[[Take, Any], list[Array]],
+) -> tuple[list[Array], list[Array], list[Array], Any]:
+    """Each part's weighted means and variances, from one pass over the rows.
 
-    Unless `exact`, a large table is summarised by a subsample, if that has events and no column
-    is constant in it.
+    Unless `exact`, a large table is summarised by a subsample, if no column is constant in it and
+    the first of `rows` has a positive mean.
+
+    Args:
+        rows: Gives more values to average, from `take` and the offsets less a reference value.
+
+    Returns:
+        The means, the variances, the means of `rows`, and the reference value of the offsets.
     """
     dtype, blocks = weights.dtype, Blocks.of(len(weights), design.size)
 
@@ -68,35 +80,49 @@ def summarise(design: Design, y: Surv, weights: Array, risk_sign: int, exact: bo
     firsts, first_offset = columns(one_row), offset(one_row)
 
     def summand(take: Take, w: Array) -> Any:
-        block, outcome = design.take(take), take(y)
+        block = design.take(take)
         gaps = [z - first for z, first in zip(columns(block), firsts, strict=True)]
         powers = [[matmul(g**k, w) if len(g) else g.sum(axis=1) for k in (1, 2)] for g in gaps]
-        exposure = outcome.time - (0 if outcome.entry is None else outcome.entry)
-        exposure *= jnp.exp(risk_sign * (offset(block) - first_offset))
-        rows = jnp.stack([jnp.ones_like(w), outcome.event.astype(dtype), outcome.time, exposure])
-        return powers, matmul(rows, w)
+        others = jnp.stack([jnp.ones_like(w), *rows(take, offset(block) - first_offset)])
+        return powers, matmul(others, w)
 
     def moments(thin: Any) -> Any:
-        powers, (total, *sums) = blocks.sum(summand, weights, thin)
+        powers, sums = blocks.sum(summand, weights, thin)
+        total = sums[0]
         means = [first[:, 0] + s / total for first, (s, _) in zip(firsts, powers, strict=True)]
         variances = [squares / total - (s / total) ** 2 for s, squares in powers]
-        return means, variances, [each / total for each in sums]
+        return means, variances, sums[1:] / total
 
     def again(now: Any) -> Any:
         thin = now[0] == 0
-        _, variances, (events, _, _) = found = moments(thin)
-        enough = (events > 0) & jnp.all(jnp.concatenate(variances) > 0)
+        _, variances, others = found = moments(thin)
+        enough = (others[0] > 0) & jnp.all(jnp.concatenate(variances) > 0)
         return jnp.where(thin & ~enough, 1, 2), found
 
     if blocks.thins and not exact:
         nothing = [first[:, 0] for first in firsts]
-        begin = (jnp.array(0), (nothing, nothing, [jnp.zeros((), dtype)] * 3))
+        count = len(jax.eval_shape(lambda: rows(lambda tree: tree, 0.0)))
+        begin = (jnp.array(0), (nothing, nothing, jnp.zeros(count, dtype)))
         found = jax.lax.while_loop(lambda now: now[0] < 2, again, begin)[1]
     else:
         found = moments(None)
-    means, variances, (events, time, exposure) = found
+    return found[0], found[1], list(found[2]), jnp.squeeze(first_offset)
+
+
+def summarise(design: Design, y: Surv, weights: Array, risk_sign: int, exact: bool) -> Summary:
+    """The scale of the covariates and of the outcomes; `exact` is as in `column_moments`."""
+
+    def outcomes(take: Take, offset: Any) -> list[Array]:
+        outcome = take(y)
+        exposure = outcome.time - (0 if outcome.entry is None else outcome.entry)
+        exposure *= jnp.exp(risk_sign * offset)
+        return [outcome.event.astype(weights.dtype), outcome.time, exposure]
+
+    means, variances, (events, time, exposure), offset = column_moments(
+        design, weights, exact, outcomes
+    )
     scalings = list(map(Scaling.of, design.parts.values(), means, variances))
     rate = jnp.where(events > 0, events, 1 / weights.sum()) / exposure
-    level = risk_sign * jnp.log(rate) - jnp.squeeze(first_offset)
+    level = risk_sign * jnp.log(rate) - offset
     finite = jnp.isfinite(exposure + jnp.concatenate(variances).sum())
     return Summary(scalings, jnp.log(time), jnp.where(jnp.isfinite(level), level, 0), finite)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 _TERMS_AT_ONCE = 16
@@ -59,3 +60,12 @@ def weighted_median(
     half = running[-1] / 2
     middle = jnp.stack([jnp.sum(running < half), jnp.sum(running <= half)])
     return jnp.mean(values[order][middle])
+
+
+def square_root(covariance: np.ndarray) -> np.ndarray:
+    """Rows whose outer products sum to a covariance matrix."""
+    # Factorising the correlations keeps every digit when the parameters' units differ.
+    errors = np.sqrt(np.abs(np.diagonal(covariance)))
+    divisor = np.where(errors > 0, errors, 1)
+    values, vectors = np.linalg.eigh(covariance / np.outer(divisor, divisor))
+    return (errors[:, None] * vectors * np.sqrt(np.maximum(values, 0))).T

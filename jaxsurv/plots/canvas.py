@@ -42,7 +42,11 @@ def plain(text: Any) -> str:
 
 def curve_names(estimate: Plottable) -> tuple[str, list[str]]:
     """What tells the curves apart, and the name of each."""
-    keys = estimate.curves
+    return names_of(estimate.curves)
+
+
+def names_of(keys: pd.DataFrame) -> tuple[str, list[str]]:
+    """The same from a table with a row for each curve."""
     names = [", ".join(map(plain, row)) or "All" for row in keys.astype(object).to_numpy()]
     return ", ".join(map(plain, keys.columns)), names
 
@@ -64,7 +68,13 @@ def describe_levels(levels: Sequence[float]) -> str:
     return f"{' / '.join(f'{100 * level:g}' for level in sorted(levels))}% intervals"
 
 
-def make_axes(ax: Any, count: int, height: float = 4.2) -> np.ndarray:
+def note(axes: Any, text: str, inside: bool = False) -> None:
+    """Small print at the top right corner."""
+    where = {"xycoords": "axes fraction", "ha": "right", "va": "top" if inside else "bottom"}
+    axes.annotate(text, (1, 1), color="0.4", fontsize="small", **where)
+
+
+def make_axes(ax: Any, count: int, height: float = 4.2, share_y: bool = True) -> np.ndarray:
     """The given axes, or a new figure with `count` panels that share their scales."""
     if ax is not None:
         if np.size(ax) != count:
@@ -74,12 +84,19 @@ def make_axes(ax: Any, count: int, height: float = 4.2) -> np.ndarray:
     rows = -(-count // columns)
     size = (6.4 if count == 1 else 1 + 3.6 * columns, height * rows)
     _, grid = plt.subplots(
-        rows, columns, figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
+        rows,
+        columns,
+        figsize=size,
+        sharex=True,
+        sharey=share_y,
+        squeeze=False,
+        layout="constrained",
     )
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
-    for spare in grid.flat[count:]:
-        spare.remove()
+    for position in range(count, grid.size):
+        grid.flat[position].remove()
+        grid.flat[position - columns].tick_params(labelbottom=True)
     return grid.ravel()[:count]
 
 

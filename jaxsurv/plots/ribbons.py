@@ -17,6 +17,7 @@ def curves(
     medians: np.ndarray | None,
     *,
     bounded: bool,
+    steps: bool,
     panels: bool,
     ax: Any,
     save: str | Path | None,
@@ -38,12 +39,10 @@ def curves(
 
     for i, colour in enumerate(canvas.colours(estimate.curves.index)):
         own = axes[i if panels else 0]
-        for low, high in (band[:, i] for band in bands):
-            own.fill_between(x, low, high, color=colour, alpha=0.2 / len(bands) ** 0.4, linewidth=0)
-        lines += own.plot(x, value[i], color=colour, linewidth=1.8 if few else 0.5, label=names[i])
+        lines += draw(own, x, value[i], [band[:, i] for band in bands], colour, steps, few)
+        lines[-1].set_label(names[i])
         if medians is not None and x[0] <= medians[i] <= x[-1]:
-            path = [x[0], medians[i], medians[i]], [0.5, 0.5, 0]
-            own.plot(*path, color=colour, linestyle="--", linewidth=1)
+            mark_median(own, x[0], medians[i], colour)
         if panels:
             own.set_title(names[i])
 
@@ -55,25 +54,32 @@ def curves(
         if bounded:
             own.set_ylim(0, 1.01)
     if estimate.neutral == 1 and not (value <= 0).any():
-        _ratio_scale(axes)
+        ratio_scale(axes)
     axes[0].set_ylabel(canvas.plain(estimate.name))
     if few and title and not panels:
         axes[0].legend(lines, names, title=title, frameon=False)
     if levels:
-        note = canvas.describe_levels(levels)
-        axes[-1].annotate(
-            note,
-            (1, 1),
-            xycoords="axes fraction",
-            ha="right",
-            va="top" if panels else "bottom",
-            color="0.4",
-            fontsize="small",
-        )
+        canvas.note(axes[-1], canvas.describe_levels(levels), inside=panels)
     return canvas.finish(axes, save, own_figure=ax is None)
 
 
-def _ratio_scale(axes: np.ndarray) -> None:
+def draw(
+    axes: Any, x: Any, value: Any, bands: Sequence[Any], colour: Any, steps: bool, bold: bool = True
+) -> list[Any]:
+    """One curve and its ribbons."""
+    for low, high in bands:
+        alpha, step = 0.2 / len(bands) ** 0.4, "post" if steps else None
+        axes.fill_between(x, low, high, color=colour, alpha=alpha, linewidth=0, step=step)
+    style = "steps-post" if steps else "default"
+    return axes.plot(x, value, color=colour, linewidth=1.8 if bold else 0.5, drawstyle=style)
+
+
+def mark_median(axes: Any, start: float, median: float, colour: Any) -> None:
+    """Dashed lines from both axes to where a curve crosses one half."""
+    axes.plot([start, median, median], [0.5, 0.5, 0], color=colour, linestyle="--", linewidth=1)
+
+
+def ratio_scale(axes: np.ndarray) -> None:
     """A logarithmic axis, on which a ratio and its inverse are equally far from one."""
     from matplotlib.ticker import LogLocator, NullFormatter
 

@@ -191,7 +191,7 @@ def test_bad_tables_are_explained(data, message):
         ("I(age - age.mean())", "not allowed"),
         ("I([x for x in age])", "cannot be read"),
         ("I(age[0])", "not allowed"),
-        ("strata(rx)", "not allowed"),
+        ("frailty(rx)", "not allowed"),
         ("log(nodes)", r"`log\(nodes\)` is infinite or undefined in rows"),
         ("mo(rx)", "ordered categories"),
         ("mo(extent):age", "interaction"),
@@ -219,7 +219,7 @@ def test_bad_formulas_are_refused(terms, message):
 
 
 def test_random_formulas_parse_or_raise_a_value_error():
-    from jaxsurv.frame.specification import prepare
+    from jaxsurv.frame.problem import prepare
 
     words = [
         *"+-*/^:(),.=[]~!&10",

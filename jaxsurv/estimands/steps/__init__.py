@@ -1,0 +1,1 @@
+"""Curves of models whose cumulative hazard is an estimated step function. All in NumPy."""

@@ -1,0 +1,232 @@
+"""A Cox or Kaplan-Meier fit, as the rows that it came from at its estimate."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxsurv.inference.objective import Records
+from jaxsurv.models.bands import Bands
+from jaxsurv.models.design import Design
+from jaxsurv.nonparametric.hazard import Hazard
+from jaxsurv.nonparametric.partial import Partial
+from jaxsurv.nonparametric.risk_sets import RiskSets
+from jaxsurv.numerics.segments import group_minima, group_sums, order_within
+from jaxsurv.numerics.special import square_root
+from jaxsurv.outcome import TIE_TOLERANCE
+
+_SLACK = 1 + TIE_TOLERANCE
+
+
+class State(NamedTuple):
+    """Coefficients and a table of the baseline, for the estimate or for each of some draws."""
+
+    coef: np.ndarray
+    total: np.ndarray
+    #: The number of the first of the draws.
+    first: int = 0
+
+
+class Covariates(NamedTuple):
+    """Some rows, centred as the fit's own were."""
+
+    x: np.ndarray
+    offset: np.ndarray
+    stratum: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Covariates":
+        return Covariates._make(a[rows] for a in self)
+
+
+class StepFit:
+    """The baseline hazard of each piece, which is a stratum or one band of it, and its errors.
+
+    Args:
+        records: Already split into `bands`, if there are any.
+        coef: One for each column of the design's matrix.
+        bread: Their model-based covariance.
+        robust: Whether errors come from the sandwich.
+        product: Whether the curves are Kaplan and Meier's.
+    """
+
+    def __init__(
+        self,
+        records: Records,
+        coef: np.ndarray,
+        bread: np.ndarray,
+        robust: bool,
+        bands: Bands | None = None,
+        product: bool = False,
+    ) -> None:
+        design, y = records.x, records.y
+        self.y = y
+        weights = np.ones(len(y)) if records.weights is None else records.weights.astype(float)
+        #: Draws x columns, with one row for an estimate.
+        self.all_coef = coef[None]
+        self.coef, self.bread, self.bands, self._strata = coef, bread, bands, design.strata
+        x, shares = np.asarray(design.matrix(float)).T, weights / weights.sum()
+        self.factors, self._centre = np.ones((1, len(coef))), shares @ x
+        if bands is not None:
+            self.factors, varies = bands.factors[:, design.sources], bands.varies[design.sources]
+            self._centre = np.where(varies, bands.centre[design.sources], self._centre)
+        self.x = x - (self._centre if bands is None else np.where(varies, 0, self._centre))
+        self._level = 0.0 if design.offset is None else shares @ design.offset
+        log_risk = self.x @ coef + (0 if design.offset is None else design.offset - self._level)
+        sets = RiskSets.of(self.y, design.strata, weights, getattr(records.model, "efron", False))
+        self.at, self.cluster = Partial.of(sets, weights, log_risk), None
+        if robust:
+            self.cluster = np.arange(len(y)) if records.cluster is None else records.cluster
+        self.hazard = Hazard(self.at, self.cluster, product)
+
+    #: The number of posterior draws; 0 for an estimate.
+    draws = 0
+
+    def states(self) -> Iterator[State]:
+        """The estimate, or the draws, a few at a time."""
+        yield State(self.coef[None], self.hazard.total[None])
+
+    def covariates(self, design: Design) -> Covariates:
+        """New rows. One without a stratum is undefined."""
+        x = np.asarray(design.matrix(float)).T - self._centre
+        offset = np.zeros(len(x)) if design.offset is None else design.offset - self._level
+        if design.strata is None:
+            return Covariates(x, offset, np.zeros(len(x), int))
+        return Covariates(x, np.where(design.strata < 0, np.nan, offset), design.strata.clip(0))
+
+    def origin(self) -> Covariates:
+        """A row of each stratum whose covariates and offset are 0."""
+        strata = np.arange(len(self.spans[0]))
+        x = np.broadcast_to(-self._centre, (len(strata), len(self.coef)))
+        return Covariates(x, np.full(len(x), -self._level), strata)
+
+    @functools.cached_property
+    def grid(self) -> np.ndarray:
+        """Every time at which some curve steps."""
+        times = self.hazard.steps.time
+        return times if self._strata is None else np.unique(times)
+
+    @functools.cached_property
+    def edges(self) -> np.ndarray:
+        """The grid between 0 and infinity, so that a count gives the time at which it begins."""
+        return np.concatenate([[0], self.grid, [np.inf]])
+
+    def count(self, times: np.ndarray) -> np.ndarray:
+        """How many times of the grid each time has reached."""
+        return np.searchsorted(self.grid, times * _SLACK, "right")
+
+    @functools.cached_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        _, time, piece = self.hazard.steps
+        assert piece is not None
+        rank = np.searchsorted(self.grid, time, "right")
+        return piece.astype(np.int64) * (len(self.grid) + 1) + rank, np.append(-1, piece)
+
+    def position(self, stratum: np.ndarray, band: int, count: np.ndarray) -> np.ndarray:
+        """The row of the baseline's table, for a piece at a `count`."""
+        if self._strata is None:
+            return count
+        piece, (keys, pieces) = stratum.astype(np.int64) * len(self.factors) + band, self._keys
+        found = np.searchsorted(keys, piece * (len(self.grid) + 1) + count, "right")
+        return np.where(pieces[found] == piece, found, 0)
+
+    @functools.cached_property
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """When each stratum's follow-up starts and ends."""
+        y, used = self.y, self.at.weights > 0
+        strata = (
+            np.zeros(len(y), int) if self._strata is None else self._strata // len(self.factors)
+        )
+        times = np.zeros(len(y)) if y.entry is None else y.entry, -y.lower
+        start, end = (group_minima(t[used], strata[used], strata.max() + 1) for t in times)
+        return start, -end
+
+    @functools.cached_property
+    def known_until(self) -> np.ndarray:
+        """For each stratum, the end of follow-up, or infinity if its curve has fallen to 0."""
+        strata = np.arange(len(self.spans[1]))
+        last = self.hazard.total[self.position(strata, 0, np.array(len(self.grid)))]
+        return np.where(np.isinf(last), np.inf, self.spans[1] * _SLACK)
+
+    def _points(self, stratum: int) -> slice:
+        sets = self.at.sets
+        if sets.stratum is None:
+            return slice(0, len(sets.row))
+        return slice(*np.searchsorted(sets.stratum, [stratum, stratum + 1]))
+
+    def at_risk(self, stratum: int, times: np.ndarray) -> np.ndarray:
+        """The total risk of a stratum's rows that are under observation at some times."""
+        own = self._points(stratum)
+        found = own.start + np.searchsorted(self.at.sets.time[own], times / _SLACK)
+        return np.where(found < own.stop, self.at.sums.take(found, mode="clip").clip(0), 0)
+
+    def censored(self, stratum: int) -> np.ndarray:
+        """A stratum's distinct censoring times, but for those at which as many rows enter."""
+        own, sets = self._points(stratum), self.at.sets
+        alive = ~sets.dead[own]
+        times, which = np.unique(sets.time[own][alive], return_inverse=True)
+        return times if sets.sign is None else times[np.bincount(which, sets.sign[own][alive]) > 0]
+
+    def schoenfeld(self, scaled: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each event's record, time and residuals. Scaled ones estimate the coefficients then."""
+        sets = self.at.sets
+        points = np.flatnonzero(sets.dead)
+        points = points[order_within(sets.row[points], sets.heads()[points])]
+        rows = sets.row[points]
+        values = self.x[rows] - sets.averaged(self.means)[points]
+        if scaled:
+            values = self.coef + self.at.deaths.sum() * values @ self.bread
+        return rows, self.y.lower[rows], values
+
+    @functools.cached_property
+    def means(self) -> np.ndarray:
+        """The mean covariates at risk at each point."""
+        return self.at.means(self.x)
+
+    @functools.cached_property
+    def scores(self) -> np.ndarray:
+        """Each record's score residuals, times its weight."""
+        return self.at.scores(self.x, self.means)
+
+    @functools.cached_property
+    def directions(self) -> np.ndarray:
+        """Effects on the coefficients whose outer products sum to their covariance."""
+        if self.cluster is not None:
+            return group_sums(self.scores, self.cluster, self.hazard.units) @ self.bread
+        return square_root(self.bread)
+
+    @functools.cached_property
+    def slopes(self) -> np.ndarray:
+        """The table of the baseline's derivatives by the coefficients."""
+        return self.hazard.accumulate(-self.at.hazard[:, None] * self.means)
+
+    @property
+    def layers(self) -> int:
+        """The number of independent sources of error."""
+        return self.hazard.units + (len(self.coef) if self.cluster is None else 0)
+
+    def changes(self, by_coef: np.ndarray, by_total: np.ndarray) -> np.ndarray:
+        """Each source's effect on quantities with these derivatives, which are the columns."""
+        through_coef = self.directions @ (by_coef + self.slopes.T @ by_total)
+        direct = self.hazard.influence(by_total)
+        return np.vstack([through_coef, direct]) if self.cluster is None else through_coef + direct
+
+    @functools.cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance of some leading quantities, and the table of the baseline's with them.
+
+        They are the coefficients and, if there are bands, each piece's whole rise.
+        """
+        size, bands = len(self.coef), len(self.factors)
+        strata = np.arange(len(self.spans[0]) if bands > 1 else 0)
+        ends = [self.position(strata, band, np.array(len(self.grid))) for band in range(bands)]
+        chosen = np.zeros((len(self.hazard.total), len(strata) * bands))
+        if bands > 1:
+            chosen[np.transpose(ends).ravel(), np.arange(chosen.shape[1])] = 1
+        rises = self.hazard.influence(chosen)
+        if self.cluster is not None:
+            layers = np.hstack([self.directions, rises])
+            return layers.T @ layers, self.hazard.covariance(layers)
+        among = np.pad(rises.T @ rises, (size, 0))
+        among[:size, :size] = self.bread
+        return among, np.pad(self.hazard.covariance(rises), ((0, 0), (size, 0)))

@@ -1,0 +1,191 @@
+"""Survival, quantiles, restricted means and smoothed hazards of step curves, with their errors."""
+
+import functools
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from jaxsurv.estimands.steps.average import Average
+from jaxsurv.estimands.steps.fit import StepFit
+from jaxsurv.estimands.steps.rows import BLOCK_CELLS, Rows, blocks
+from jaxsurv.estimands.verbs import Verb
+
+View = Rows | Average
+#: Takes H and its standard error, and gives the lower and upper limits of H.
+Band = Callable[[np.ndarray, np.ndarray], Any]
+
+_LEVEL = 1e-9  # A curve this close to a quantile's level lies on it.
+#: Epanechnikov's kernel is a stack of boxes, with heights and widths in these proportions.
+_BOXES = (np.arange(8) + 0.5) / 8
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def values(view: View, verb: Verb, points: np.ndarray) -> np.ndarray:
+    """Draws x curves x points. They are NaN after the end of follow-up."""
+    if verb == "quantile" and isinstance(view, Average) and view.individual:
+        each = np.where(view.weights[..., None] > 0, _quantile(view.rows, points), 0)
+        return view.weights[:, None] @ each
+    if verb == "quantile":
+        return _quantile(view, points)
+    if verb in ("mean", "rmst"):
+        result = _area(view, _horizons(view, verb, points))
+    elif verb == "hazard":
+        counts, signs = _windows(view, points)
+        totals = view.totals(counts.reshape(1, len(counts), -1))
+        result = np.sum(totals.reshape(*view.shape, *signs.shape[1:]) * signs, axis=-1)
+    else:
+        result = view.totals(view.fit.count(points)[None, None])
+        if verb != "cumulative_hazard":
+            result = np.exp(-result) if verb == "survival" else -np.expm1(-result)
+    return _masked(view, verb, points, result)
+
+
+def errors(view: View, verb: Verb, points: np.ndarray, band: Band) -> np.ndarray:
+    """Standard errors. A quantile's is what the width of its interval, from `band`, implies."""
+    if verb == "quantile" and not getattr(view, "individual", False):
+        low, high = limits(view, verb, points, band)
+        return np.where(np.isinf(high), np.nan, high - np.where(np.isinf(low), 0, low))[None] / (
+            2 * _Z
+        )
+    if verb in ("quantile", "mean", "rmst", "hazard"):
+        each = (np.linalg.norm(changes(one, verb, points, band), axis=0) for one in _singles(view))
+        return np.concatenate(list(each))[None]
+    counts = view.fit.count(points)[None, None]
+    result = view.errors(counts)
+    if verb != "cumulative_hazard":
+        result = result * np.exp(-view.totals(counts))
+    return _masked(view, verb, points, result)
+
+
+def changes(view: View, verb: Verb, points: np.ndarray, band: Band) -> np.ndarray:
+    """Sources of error x curves x points."""
+    if isinstance(view, Rows):
+        return np.concatenate([changes(one, verb, points, band) for one in _singles(view)], axis=1)
+    fit = view.fit
+    if verb == "quantile" and view.individual:
+        weights = view.weights[0]
+        pairs = zip(weights, _singles(view.rows), strict=True)
+        layers = sum(w * changes(one, verb, points, band) for w, one in pairs if w > 0)
+        each = np.where(weights[:, None] > 0, _quantile(view.rows, points)[0], 0)
+        return np.vstack([layers, view.sampling_changes(each)[:, None]])
+    if verb == "quantile":
+        layers = view.changes(fit.count(_quantile(view, points).ravel()))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            layers *= -errors(view, verb, points, band).ravel() / np.linalg.norm(layers, axis=0)
+        return layers[:, None]
+    if verb in ("mean", "rmst"):
+        horizons = _horizons(view, verb, points)
+        counts = np.arange(fit.count(horizons.max()) + 1)
+        layers = -view.changes(counts, _durations(fit, counts, horizons), of_risk=True)
+    elif verb == "hazard":
+        counts, signs = _windows(view, points)
+        mix = (signs[0, :, :, None] * np.eye(len(points))[:, None]).reshape(-1, len(points))
+        layers = view.changes(counts.ravel(), mix)
+    else:
+        layers = view.changes(fit.count(points), of_risk=verb != "cumulative_hazard")
+        layers *= -1 if verb == "survival" else 1
+    return _masked(view, verb, points, layers[:, None])
+
+
+def limits(view: View, verb: Verb, p: np.ndarray, band: Band) -> np.ndarray:
+    """Brookmeyer and Crowley's limits of quantiles: where the curve's own reach the level."""
+
+    def limit(side: int, counts: np.ndarray) -> np.ndarray:
+        return band(view.totals(counts), view.errors(counts))[side]
+
+    cost = view.shape[1] * (1 + len(view.fit.coef))
+    if isinstance(view, Average):
+        cost = len(view.fit.at.total) + view.rows.shape[1]
+    probes, estimate = max(1, BLOCK_CELLS // (2 * cost * len(p))), _quantile(view, p)
+    probes = min(probes, len(view.fit.grid) if len(view.fit.grid) <= 4096 else 512)
+    low, high = (_crossing(view, functools.partial(limit, side), p, probes) for side in (1, 0))
+    return np.concatenate([np.minimum(low, estimate), np.maximum(high, estimate)])
+
+
+def bandwidth(fit: StepFit) -> float:
+    """The half-width of the kernel that smooths hazards, by Silverman's rule for event times."""
+    times = fit.at.sets.time[fit.at.sets.dead]
+    if not times.size or np.ptp(times) == 0:
+        return float(fit.spans[1].max())
+    spread = np.ptp(np.quantile(times, [0.25, 0.75])) / 1.349
+    return float(2.34 * min(times.std(), spread or math.inf) * len(times) ** -0.2)
+
+
+def _singles(view: View) -> Any:
+    if isinstance(view, Average):
+        return [view]
+    return (Average(view.row(index), np.ones((1, 1))) for index in range(view.shape[1]))
+
+
+def _masked(view: View, verb: Verb, points: np.ndarray, result: np.ndarray) -> np.ndarray:
+    _, end, known = view.spans
+    unknown = (
+        np.isfinite(known) if verb == "mean" else points > (end if verb == "hazard" else known)
+    )
+    return np.where(unknown, np.nan, result) if unknown.any() else result
+
+
+def _horizons(view: View, verb: Verb, points: np.ndarray) -> np.ndarray:
+    return points if verb == "rmst" else np.full_like(points, view.fit.spans[1].max())
+
+
+def _durations(fit: StepFit, counts: np.ndarray, horizons: np.ndarray) -> np.ndarray:
+    """How long the curves stay at each of some counts, before each horizon."""
+    start, stop = fit.edges[counts, None], fit.edges[counts + 1, None]
+    return np.maximum(np.minimum(stop, horizons) - start, 0)
+
+
+def _area(view: View, horizons: np.ndarray) -> np.ndarray:
+    counts = np.arange(view.fit.count(horizons.max()) + 1)
+    area = np.zeros((*view.shape, len(horizons)))
+    for block in blocks(len(counts), 8 * max(math.prod(view.shape), len(horizons))):
+        alive = np.exp(-view.totals(counts[None, None, block], rough=True))
+        area += alive @ _durations(view.fit, counts[block], horizons)
+    return area
+
+
+def _windows(view: View, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Curves x times x ends of boxes: counts, and the factors that turn H there into a hazard."""
+    start, end, _ = (a[..., None] for a in view.spans)
+    reach = bandwidth(view.fit) * _BOXES
+    low, high = (np.clip(times[:, None] + sign * reach, start, end) for sign in (-1, 1))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        signs = _BOXES / ((high - low) @ _BOXES)[..., None]
+    counts = [view.fit.count(high), np.where(low > 0, view.fit.count(low), 0)]
+    return np.concatenate(counts, axis=-1), np.concatenate([signs, -signs], axis=-1)
+
+
+def _quantile(view: View, p: np.ndarray) -> np.ndarray:
+    return _crossing(view, functools.partial(view.totals, rough=True), p, 1)
+
+
+def _crossing(view: View, totals: Callable[..., np.ndarray], p: np.ndarray, probes: int) -> Any:
+    """When H first reaches each level; the middle of the stretch if it lies exactly on it."""
+    target, (_, end, known) = -np.log1p(-p), view.spans
+    times, last = view.fit.edges, len(view.fit.grid)
+
+    def search(level: np.ndarray) -> np.ndarray:
+        low = np.zeros((*view.shape, len(p)), int)  # The answer is above `low`, and up to `high`.
+        high = low + last + 1
+        while (high - low > 1).any():
+            tried = low[..., None] + -(
+                (low - high)[..., None] * np.arange(1, probes + 1) // (probes + 1)
+            )
+            tried = np.minimum(tried, last)
+            reached = totals(tried.reshape(*view.shape, -1)).reshape(tried.shape) >= level[:, None]
+            high = np.minimum(high, np.where(reached, tried, high[..., None]).min(axis=-1))
+            low = np.where(tried < high[..., None], tried, low[..., None]).max(axis=-1)
+        return high
+
+    found = search(target * (1 - _LEVEL))
+    there, result = totals(np.minimum(found, last)), times[found]
+    if (level := (there <= target * (1 + _LEVEL)) & (found <= last)).any():
+        onward = np.minimum(times[search(target * (1 + _LEVEL))], end)
+        result = np.where(level, (result + onward) / 2, result)
+    undefined = np.isnan(view.totals(np.zeros((1, 1, 1), int)))
+    return np.where(
+        undefined, np.nan, np.where(p == 0, 0, np.where(result > known, np.inf, result))
+    )

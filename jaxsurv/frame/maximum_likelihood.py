@@ -1,0 +1,76 @@
+"""Fitting any model from a formula."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxsurv.frame.cox import CoxFit
+from jaxsurv.frame.fitting import Fit
+from jaxsurv.frame.horizons import for_each_horizon
+from jaxsurv.frame.kaplan_meier import KaplanMeierFit
+from jaxsurv.frame.problem import Problem, prepare
+from jaxsurv.frame.records import Job
+from jaxsurv.frame.report import FitError
+from jaxsurv.inference.maximize import maximize
+from jaxsurv.messages import warn
+from jaxsurv.models.cox import Cox
+from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
+from jaxsurv.numerics.precision import precision, to_host
+
+
+def fit(
+    formula: str,
+    data: Any,
+    model: Any,
+    *,
+    ancillary: Mapping[str, str] | None = None,
+    weights: Any = None,
+    robust: bool | None = None,
+    optimizer: Any = None,
+    max_steps: int | None = None,
+    strict: bool = True,
+    dtype: Any = None,
+) -> Any:
+    """Fit a model to a table by maximum likelihood.
+
+    Args:
+        formula: For example `"Surv(time, status) ~ rx + log(age) + mo(stage) + cluster(id)"`.
+        data: A pandas, polars or Arrow table, or a dict of columns.
+        model: For example `js.Cox()`, `js.KaplanMeier()` or `js.Parametric(js.Weibull)`.
+        ancillary: Terms for the family's other parameters, such as `{"shape": "0 + rx"}`.
+        weights: A column's name, or one value for each row.
+        robust: Whether standard errors come from the sandwich. By default they do with
+            `cluster()` or with weights that are not whole numbers.
+        optimizer: Any optax optimiser, instead of damped Newton.
+        max_steps: The most steps that the optimiser may take.
+        strict: If False, a fit that fails warns and has NaN estimates, instead of raising.
+        dtype: float64, except on a TPU, unless float32 is asked for.
+
+    Returns:
+        A `Fit`, which for a Cox model is a `CoxFit`; a `KaplanMeierFit`; or, for a logistic model
+        with several horizons, `Horizons`.
+
+    Raises:
+        FitError: If there is no finite, unique optimum. The message names the terms.
+    """
+    problem = prepare(formula, data, model, ancillary, weights, dtype)
+    if isinstance(model, KaplanMeier):
+        return KaplanMeierFit(Job.of(problem, robust))
+
+    def one(problem: Problem) -> Fit:
+        job = Job.of(problem, robust)
+        with precision(problem.specification.dtype):
+            result = maximize(**job.arguments, optimizer=optimizer, max_steps=max_steps)
+        fitted = (CoxFit if isinstance(job.records.model, Cox) else Fit)(job, to_host(result))
+        cluster, size = problem.population.cluster, len(problem.specification.parameters)
+        if not fitted.converged:
+            if strict:
+                raise FitError(fitted._failure(), fitted.status)
+            warn(fitted._failure())
+        elif cluster is not None and job.robust and cluster.max() < size:
+            warn(
+                f"With {cluster.max() + 1} clusters for {size} parameters, sandwich errors are far "
+                "too small. Use the cluster as a factor instead."
+            )
+        return fitted
+
+    return for_each_horizon(one, problem)

@@ -1,0 +1,74 @@
+"""How results print, and how a fit says that it failed."""
+
+import html
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtr
+
+from jaxsurv.frame.uncertainty import normal_quantile
+from jaxsurv.inference.status import Status
+
+_FORMATS = {"r_hat": "{:.3f}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "p_value": "{:.2g}"}
+_MOST_ROWS = 200
+
+
+class FitError(ValueError):
+    """The data do not determine the model. `status` says why."""
+
+    def __init__(self, message: str, status: Status = Status.NOT_CONVERGED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Report(ABC):
+    """A result that prints as some lines of text above a table."""
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame:
+        """The table."""
+
+    @abstractmethod
+    def _heading(self) -> list[str]:
+        """The lines."""
+
+    def _shown(self) -> pd.DataFrame:
+        table = self.summary()
+        table = table.rename_axis(None) if table.index.name == "term" else table
+
+        def spell(name: str) -> pd.Series:
+            whole = table[name].dtype.kind == "i" or (table[name] % 1 == 0).all()
+            return table[name].map(_FORMATS.get(name, "{:.10g}" if whole else "{:.4g}").format)
+
+        return pd.DataFrame({name: spell(name) for name in table}).where(table.notna(), "")
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._heading(), "", self._shown().to_string(max_rows=_MOST_ROWS)])
+
+    def _repr_html_(self) -> str:
+        heading = "<br>".join(map(html.escape, self._heading()))
+        body = f"<p>{heading}</p>{self._shown().to_html(max_rows=_MOST_ROWS)}"
+        # The classes stop MathJax from reading `$` in a name as the start of mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def wald_table(estimate: pd.Series, error: np.ndarray, level: float) -> pd.DataFrame:
+    """Estimates with Wald tests and intervals."""
+    value, reach = estimate.to_numpy(), normal_quantile(level) * error
+    columns = {
+        "estimate": value,
+        "std_error": error,
+        "statistic": value / error,
+        "p_value": 2 * ndtr(-np.abs(value / error)),
+        "conf_low": value - reach,
+        "conf_high": value + reach,
+    }
+    return pd.DataFrame(columns, estimate.index)
+
+
+def chi_square_table(tests: Mapping[str, tuple[float, int]], name: str) -> pd.DataFrame:
+    """Tests by name, from each one's statistic and degrees of freedom."""
+    table = pd.DataFrame(tests.values(), pd.Index(tests, name=name), ["statistic", "df"])
+    return table.assign(p_value=chdtrc(table.df, table.statistic))

@@ -1,0 +1,95 @@
+"""Cox's proportional-hazards model."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsurv.distributions.steps import Baseline, Steps
+from jaxsurv.models.design import Design, Params
+from jaxsurv.models.partial_likelihood import THINNING, PartialLikelihood, Ranked
+from jaxsurv.nonparametric.partial import Partial
+from jaxsurv.nonparametric.risk_sets import RiskSets
+from jaxsurv.numerics.precision import as_array, cast, float_type, keeps_float64, matmul
+from jaxsurv.numerics.segments import library, running_sum
+from jaxsurv.outcome import Surv
+
+_MANY_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Cox:
+    """h(t | x) = h0(t) exp(x'b), fitted by partial likelihood. The parameters are `"coef"`.
+
+    Rows may come in any order. Strata, offsets and monotonic effects go in a `js.Design`.
+
+    Args:
+        ties: The rule for events at one time, in the likelihood, the baseline and the residuals.
+        ridge: Half of this, times the sum of the squared coefficients of standardised covariates,
+            is taken off the log-likelihood. It is `theta` in R's `ridge()`.
+    """
+
+    ties: Literal["efron", "breslow"] = "efron"
+    ridge: float = 0.0
+
+    effect: ClassVar[str] = "hazard ratio"
+    risk_sign: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if self.ties not in ("efron", "breslow"):
+            raise ValueError(f"`ties` must be 'efron' or 'breslow', got {self.ties!r}.")
+        if not 0 <= self.ridge < math.inf:
+            raise ValueError(f"`ridge` must be a finite number from 0, got {self.ridge!r}.")
+
+    def __repr__(self) -> str:
+        return f"Cox(ties={self.ties!r}{f', ridge={self.ridge:g}' if self.ridge else ''})"
+
+    @property
+    def efron(self) -> bool:
+        return self.ties == "efron"
+
+    def design(self, x: Any, rows: int | None = None) -> Design:
+        """`x` as a design without an intercept, checked for shape."""
+        return Design.single(x, rows, "A Cox model").replace(intercept=False)
+
+    @keeps_float64
+    def baseline(self, params: Params, x: Any, y: Surv, weights: Any = None) -> Baseline:
+        """The cumulative hazard of each stratum, from the rows that `params` were fitted to."""
+        design, dtype = self.design(x, len(y)), float_type(params, x, y)
+        weights = as_array(np.ones(len(y)) if weights is None else weights).astype(dtype)
+        sets = self.risk_sets(cast(y, dtype), design.strata, weights)
+        predictor = design.spread(design.predictors(params, dtype)[0])
+        level = matmul(weights, jnp.where(weights > 0, predictor, 0)) / weights.sum()
+        hazard = Partial.of(sets, weights, predictor - level).hazard
+        return Baseline(sets.time, sets.stratum, running_sum(hazard, sets.stratum), level)
+
+    @keeps_float64
+    def distribution(self, params: Params, x: Any, baseline: Baseline) -> Steps:
+        """Each row's distribution, a step function."""
+        design = self.design(x)
+        predictor = design.spread(design.predictors(params, float_type(params, x))[0])
+        return baseline.distribution(predictor, design.strata)
+
+    def risk_sets(self, y: Surv, strata: Any, weights: Any) -> RiskSets:
+        """The risk sets, under this model's rule for ties."""
+        return RiskSets.of(y, strata, weights, self.efron)
+
+    def arrange(self, x: Design, y: Surv, weights: Any) -> Ranked:
+        """Rank the outcomes, once for a whole fit."""
+        sets, few = self.risk_sets(y, x.strata, weights), None
+        xp = library(sets)
+        if xp is np and len(y) >= max(_MANY_ROWS, 1000 * x.size):
+            few = self.risk_sets(*jax.tree.map(lambda a: a[::THINNING], (y, x.strata, weights)))
+        if xp is np:
+            sets, few = sets.for_fitting(), few and few.for_fitting()
+        return Ranked(sets, few, ~xp.isnan(y.lower).any())
+
+    def objective(self, x: Design, y: Ranked, weights: Array) -> PartialLikelihood:
+        """The partial likelihood in standardised coordinates."""
+        if not x.width:
+            raise ValueError("A Cox model needs a covariate. Without any, use js.KaplanMeier().")
+        return PartialLikelihood.of(x, y, weights, self.ridge)

@@ -1,0 +1,1 @@
+"""Risk sets, and the estimators and tests that need no model."""

@@ -1,0 +1,80 @@
+"""The partial likelihood at given risks: its hazards, scores and information."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxsurv.nonparametric.risk_sets import RiskSets
+from jaxsurv.numerics.precision import matmul
+from jaxsurv.numerics.segments import library, per_row
+
+
+class Partial(NamedTuple):
+    """Rows with a log risk each, over their risk sets.
+
+    Where a method takes `factor`, the covariates are multiplied by it at each point.
+    """
+
+    sets: RiskSets
+    weights: Any
+    log_risk: Any
+    #: Each row's weight times its risk.
+    risk: Any
+    #: For each point, the weight of its events.
+    deaths: Any
+    #: `RiskSets.sums` of `risk`.
+    sums: Any
+    #: For each point, the total `risk` of the rows at risk; 1 for a point without an event.
+    total: Any
+
+    @classmethod
+    def of(cls, sets: RiskSets, weights: Any, log_risk: Any, deaths: Any = None) -> "Partial":
+        xp = library(sets, weights, log_risk)
+        weights = xp.asarray(weights)
+        deaths = sets.deaths(weights) if deaths is None else deaths
+        risk = weights * xp.exp(xp.where(weights > 0, log_risk, 0))
+        sums = sets.sums(risk)
+        total = xp.where(deaths > 0, sets.totals(sums), 1)
+        return cls(sets, weights, log_risk, risk, deaths, sums, total)
+
+    @property
+    def events(self) -> Any:
+        """Each row's weight if it is an event, or else 0."""
+        return library(self).where(self.sets.died, self.weights, 0)
+
+    @property
+    def hazard(self) -> Any:
+        """For each point, the rise of the cumulative hazard of a row of risk 1."""
+        return self.deaths / self.total
+
+    def log_likelihood(self) -> Any:
+        xp = library(self)
+        dot = np.dot if xp is np else matmul
+        return dot(self.events, self.log_risk) - dot(self.deaths, xp.log(self.total))
+
+    def expected(self, factor: Any = 1) -> Any:
+        """Each row's expected number of events, times its weight."""
+        return self.risk * self.sets.while_at_risk(self.hazard * factor)
+
+    def means(self, x: Any) -> Any:
+        """For each point, the risk-weighted mean of the covariates of the rows at risk."""
+        return self.sets.at_risk(per_row(self.risk, x) * x) / per_row(self.total, x)
+
+    def martingale_sums(self, values: Any) -> Any:
+        """For each row, the points' values summed over its observed less its expected events."""
+        observed = per_row(self.events, values) * self.sets.at_event(values)
+        spent = self.sets.while_at_risk(per_row(self.hazard, values) * values)
+        return observed - per_row(self.risk, values) * spent
+
+    def scores(self, x: Any, means: Any, factor: Any = None) -> Any:
+        """Each row's score residuals, times its weight."""
+        if factor is None:
+            residuals = self.events - self.expected()
+        else:
+            residuals, means = self.martingale_sums(factor), factor[:, None] * means
+        return residuals[:, None] * x - self.martingale_sums(means)
+
+    def information(self, x: Any, means: Any, factor: Any = 1) -> Any:
+        """The sum over events of the covariance of the covariates at risk, in NumPy."""
+        squares = (x * self.expected(factor)[:, None]).T @ x
+        return squares - (means * (self.deaths * factor)[:, None]).T @ means

@@ -1,0 +1,188 @@
+"""Who is at risk at each event. Every estimator that needs to know is built on this."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsurv.nonparametric.ranking import Ties, rank
+from jaxsurv.numerics.compiling import pad, round_up
+from jaxsurv.numerics.segments import (
+    group_sums,
+    library,
+    per_row,
+    rows_at,
+    running_sum,
+    split_exactly,
+    with_rows,
+)
+from jaxsurv.outcome import Surv, tolerance
+
+_FEW_POOLS = 2**13
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class RiskSets:
+    """Each row's exit, and its entry if there are any, as points in order of stratum and time.
+
+    The rows stay in their own order. A sum over a risk set is a running sum back through the
+    points, in which an exit adds its row and an entry takes it away. Methods that give a value for
+    each point are right at the events, and those that take one expect 0 elsewhere.
+    """
+
+    time: Any
+    stratum: Any
+    #: Each point's row.
+    row: Any
+    #: Each point's sign, if there are entries.
+    sign: Any
+    #: Whether each row is an event, and has weight.
+    died: Any
+    #: Each row's points.
+    exit: Any
+    entry: Any
+    ties: Ties
+    #: Whether tied events leave the risk set by equal shares, one after another.
+    efron: bool = field(metadata={"static": True})
+
+    @classmethod
+    def of(
+        cls, y: Surv, strata: Any = None, weights: Any = None, efron: bool = False
+    ) -> "RiskSets":
+        """A row is at risk on (entry, time]."""
+        if y.has_intervals:
+            raise ValueError(
+                "Risk sets need exact or right-censored times, but this outcome has intervals. "
+                "Use Surv(time, event), or a js.Parametric model."
+            )
+        xp, rows = library(y, strata, weights), len(y)
+        time, strata = xp.asarray(y.lower), None if strata is None else xp.asarray(strata, "int32")
+        died = dead = xp.asarray(y.event if weights is None else y.event & (weights > 0))
+        if y.entry is not None:
+            apart = time * (1 - 2 * tolerance(time.dtype))
+            time = xp.concatenate([time, xp.where(y.entry > 0, xp.minimum(y.entry, apart), -1)])
+            dead = xp.concatenate([died, xp.zeros_like(died)])
+            strata = None if strata is None else xp.tile(strata, 2)
+        order, time, strata, ties = rank(time, dead, strata)
+        points = xp.arange(len(order), dtype="int32")
+        place, row = with_rows(xp.empty_like(points), order, points), order.astype("int32")
+        if y.entry is None:
+            return cls(time, strata, row, None, died, place, None, ties, efron)
+        sign = xp.where(row < rows, 1, -1).astype("int8")
+        return cls(time, strata, row % rows, sign, died, place[:rows], place[rows:], ties, efron)
+
+    def for_fitting(self) -> "RiskSets":
+        """Without times, and with as many pools as similar data have, to share compiled code."""
+        pool, *ends = self.ties
+        size = min(len(pool) // 2 + 1, round_up(max(len(ends[0]), _FEW_POOLS), 1))
+        return replace(self, time=None, ties=Ties(pool, *(pad(a, size, 0) for a in ends)))
+
+    def pooled(self, values: Any) -> Any:
+        """For each pool, the total of its points' values."""
+        pool, first, _ = self.ties
+        if library(values, pool) is np:
+            return with_rows(group_sums(values, pool, len(first)), 0, 0)
+        return group_sums(values, jnp.where(pool > 0, pool, -1), len(first))  # Skips the others.
+
+    def _or_pools(self, values: Any, by_pool: Any) -> Any:
+        """Each point's value, or that of its pool if it is in one."""
+        pool = self.ties.pool
+        return library(values, pool).where(per_row(pool > 0, values), by_pool, values)
+
+    def _sizes(self, dtype: Any) -> Any:
+        return (self.ties.last - self.ties.first + 1).astype(dtype)
+
+    def gone(self, dtype: Any) -> Any:
+        """For each point in a pool, the share of the pool that comes before it."""
+        xp, (pool, first, _) = library(self), self.ties
+        ahead = xp.arange(len(pool), dtype="int32") - rows_at(first, pool)
+        return ahead.astype(dtype) * rows_at(1 / self._sizes(dtype), pool)
+
+    def averaged(self, values: Any) -> Any:
+        """A value for each point, with the mean of a pool at each of its points."""
+        means = self.pooled(values) / per_row(self._sizes(values.dtype), values)
+        return self._or_pools(values, rows_at(means, self.ties.pool))
+
+    @property
+    def dead(self) -> Any:
+        """Whether each point is an event."""
+        dead = rows_at(self.died, self.row)
+        return dead if self.sign is None else dead & (self.sign > 0)
+
+    def deaths(self, weights: Any) -> Any:
+        """The weight of the event at each point. Tied events share their weights equally."""
+        events = per_row(self.dead, weights).astype(weights.dtype)
+        return self.averaged(rows_at(weights, self.row) * events)
+
+    def sums(self, values: Any) -> Any:
+        """For each point, the total of the rows that it and the points after it leave at risk."""
+        values = rows_at(values, self.row)
+        if self.sign is None:
+            return running_sum(values, self.stratum, reverse=True)
+        parts = split_exactly(per_row(self.sign.astype(values.dtype), values) * values)
+        coarse, fine = (running_sum(part, self.stratum, reverse=True) for part in parts)
+        return coarse + fine
+
+    def after(self, sums: Any, points: Any) -> Any:
+        """From `sums`, the total of the rows that are still at risk after some points."""
+        more = points + 1 < len(sums)
+        if self.stratum is not None:
+            more &= rows_at(self.stratum, points + 1) == rows_at(self.stratum, points)
+        return library(sums, points).where(per_row(more, sums), rows_at(sums, points + 1), 0)
+
+    def around_pools(self, sums: Any) -> tuple[Any, Any]:
+        """From `sums`, the total at risk at each pool's time, with the pool and without it."""
+        return rows_at(sums, self.ties.first), self.after(sums, self.ties.last)
+
+    def totals(self, sums: Any) -> Any:
+        """From `sums`, the total at risk at each event under the rule for ties."""
+        everyone, rest = self.around_pools(sums)
+        tied = rows_at(everyone, self.ties.pool)
+        if self.efron:
+            tied -= per_row(self.gone(sums.dtype), sums) * rows_at(everyone - rest, self.ties.pool)
+        return self._or_pools(sums, tied)
+
+    def at_risk(self, values: Any) -> Any:
+        """For each event's point, the total of the rows that are at risk."""
+        return self.totals(self.sums(values))
+
+    def so_far(self, values: Any) -> list[Any]:
+        """For each point, the total of the events that its row has met by then, in parts."""
+        parts = [values] if self.entry is None else split_exactly(values)
+        results = []
+        for part in parts:
+            sums = running_sum(part, self.stratum)
+            whole = rows_at(sums, self.ties.last)
+            if self.efron and part is parts[-1]:
+                whole -= self.pooled(per_row(self.gone(values.dtype), values) * values)
+            results.append(self._or_pools(sums, rows_at(whole, self.ties.pool)))
+        return results
+
+    def between(self, so_far: list[Any]) -> Any:
+        """For each row, the total at its exit less that at its entry."""
+        if self.entry is None:
+            return rows_at(so_far[0], self.exit)
+        coarse, fine = (rows_at(part, self.exit) - rows_at(part, self.entry) for part in so_far)
+        return coarse + fine
+
+    def while_at_risk(self, values: Any) -> Any:
+        """For each row, the total of the events at which it is at risk: `at_risk`, transposed."""
+        return self.between(self.so_far(values))
+
+    def at_event(self, values: Any) -> Any:
+        """For each row that is an event, the mean over the events of its time; otherwise 0."""
+        means = rows_at(self.averaged(values), self.exit)
+        return library(means).where(per_row(self.died, means), means, 0)
+
+    def heads(self) -> Any:
+        """For each event's point, the first event of its time."""
+        pool, first, _ = self.ties
+        return self._or_pools(library(self).arange(len(pool), dtype="int32"), rows_at(first, pool))
+
+    def ends(self) -> Any:
+        """Whether each point is the last event of its time."""
+        xp, (pool, _, last) = library(self), self.ties
+        return self._or_pools(self.dead, xp.arange(len(pool), dtype="int32") == rows_at(last, pool))
