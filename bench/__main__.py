@@ -6,7 +6,16 @@ import sys
 
 import jax
 
-from bench import colon_posterior, marginal_curves, small_jobs, weibull_fit
+from bench import (
+    colon_posterior,
+    coverage,
+    cox_fit,
+    kaplan_meier,
+    marginal_curves,
+    small_jobs,
+    visits,
+    weibull_fit,
+)
 from bench.harness import Table
 from jaxsurv.numerics.batching import cores
 
@@ -14,13 +23,23 @@ WORKLOADS = {
     "fit": lambda output, options: weibull_fit.main(output, options.rows, options.columns),
     "posterior": lambda output, options: colon_posterior.main(output),
     "marginal": lambda output, options: marginal_curves.main(output, options.draws, options.times),
+    "cox": lambda output, options: cox_fit.main(
+        output, options.rows, options.columns, options.tick
+    ),
+    "visits": lambda output, options: visits.partly_conditional(output, options.subjects),
+    "reml": lambda output, options: visits.marker_model(output, options.subjects),
+    "km": lambda output, options: kaplan_meier.main(output, options.rows, options.tick),
+    "coverage": lambda output, options: coverage.main(output, options.cohorts),
     "small": lambda output, options: small_jobs.main(output),
 }
 
 parser = argparse.ArgumentParser("python -m bench", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-parser.add_argument("--rows", type=int, default=1_000_000, help="of the large fit")
-parser.add_argument("--columns", type=int, default=10, help="of the large fit")
+parser.add_argument("--rows", type=int, default=1_000_000, help="of the large fits")
+parser.add_argument("--columns", type=int, default=10, help="of the large fits")
+parser.add_argument("--tick", type=float, default=0, help="round times up to it, to make ties")
+parser.add_argument("--subjects", type=int, default=20_000, help="with six visits each")
+parser.add_argument("--cohorts", type=int, default=1000, help="of the coverage study")
 parser.add_argument("--draws", type=int, default=1000, help="of the marginal curves")
 parser.add_argument("--times", type=int, default=101, help="of the marginal curves")
 options, output = parser.parse_args(), Table()

@@ -1,12 +1,10 @@
 """One large Weibull fit with standard errors. An answer is the coefficients and their errors."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
-from bench.harness import PEERS, has_module, has_r, interleave, measure, run_script
+from bench.comparison import compare, in_r
+from bench.harness import measure
 
 
 def simulate(rows, columns):
@@ -85,37 +83,18 @@ def with_surpyval(rows, columns):
     return measure(call)
 
 
-def with_r(rows, columns):
+def r_columns(rows, columns):
     x, time, event = simulate(rows, columns)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "data.bin"
-        np.vstack([time, event, x.T]).tofile(path)
-        return run_script(["Rscript", PEERS / "weibull_survreg.R"], path, rows)
+    return [time, event, *x.T]
 
 
 def main(output, rows, columns):
     output.heading(f"Weibull fit with standard errors, {rows:,} rows x {columns}")
-    known = {"survival": with_survival, "lifelines": with_lifelines, "surpyval": with_surpyval}
-    installed = {name: function for name, function in known.items() if has_module(name)}
-    contenders = [from_arrays, from_formula, *installed.values()]
-    arrays, formula, *others = interleave(contenders, rows, columns)
-    output.row("jaxsurv, arrays", arrays, f"design matrix {rows * columns * 8 / 1e6:.0f} MB")
-
-    def show(name, report):
-        gap = np.abs((report.answer - arrays.answer) / arrays.answer[1]).max()
-        output.row(name, report, output.agreement(name, gap, 0.05, "SE"))
-        return report
-
-    show("jaxsurv, formula", formula)
-    peers = {name: show(name, report) for name, report in zip(installed, others, strict=True)}
-    for name in sorted(known.keys() - installed.keys()):
-        output.missing(name, f"pip install {name}")
-    if has_r("survival"):
-        peers["R survival"] = show("R survival", with_r(rows, columns))
-    else:
-        output.missing("R survival", "needs Rscript with survival and jsonlite")
-    if peers:
-        name = min(peers, key=lambda name: peers[name].time)
-        output.target(f"arrays against {name}", peers[name].time / arrays.time, 10)
-        output.target(f"formula against {name}", peers[name].time / formula.time, 5)
-        output.target(f"first call against {name}", peers[name].first / arrays.first, 2)
+    compare(
+        output,
+        {"arrays": (from_arrays, 10), "formula": (from_formula, 5)},
+        {"survival": with_survival, "lifelines": with_lifelines, "surpyval": with_surpyval},
+        {"R survival": in_r("survreg.R", "survival")},
+        (rows, columns),
+        lambda: r_columns(rows, columns),
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsurv.messages import listing, refuse_rows
 from jaxsurv.numerics.precision import as_array, is_traced
-from jaxsurv.numerics.segments import library
+from jaxsurv.numerics.segments import chosen
 
 #: Times that differ by less than this share of their size are one time, rounded in two ways.
 TIE_TOLERANCE = 2e-10
@@ -70,7 +70,8 @@ class Surv:
         rules = [_finite_time(time, name("time"))]
         if entry is not None:
             rules += _entry_rules(entry, (entry >= time) & (entry != 0), name, "time")
-        upper = xp.where(observed, time, xp.asarray(np.inf, time.dtype))
+        with np.errstate(invalid="ignore"):
+            upper = chosen(xp.asarray(observed), time, np.inf)
         self._set(xp, rules, miscoded, entry, time, upper, has_intervals=False)
 
     @classmethod
@@ -102,8 +103,7 @@ class Surv:
     @classmethod
     def unchecked(cls, time: Any, event: Any, entry: Any = None) -> "Surv":
         """Right-censored rows from arrays that are known to be valid."""
-        upper = library(time, event).where(event, time, np.inf)
-        return cls.tree_unflatten(False, (entry, time, upper))
+        return cls.tree_unflatten(False, (entry, time, chosen(event, time, np.inf)))
 
     def _set(
         self, xp: Any, rules: list[_Rule], invalid: Any, *bounds: Any, has_intervals: bool

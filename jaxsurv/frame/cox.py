@@ -1,6 +1,5 @@
 """Cox models of a table: baselines, residuals and tests."""
 
-import copy
 import functools
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
@@ -23,7 +22,7 @@ from jaxsurv.frame.specification import Population
 from jaxsurv.frame.step_curves import Baselines, RowCurves, StepMarginal, StepPredictions
 from jaxsurv.inference.maximize import Result
 from jaxsurv.nonparametric.concordance import concordance
-from jaxsurv.nonparametric.partial import Partial
+from jaxsurv.nonparametric.partial import Partial, weighted_risk
 from jaxsurv.nonparametric.score_tests import chi_square, cluster_variance
 from jaxsurv.numerics.precision import precision
 from jaxsurv.numerics.segments import group_sums
@@ -38,8 +37,7 @@ class CoxModel(Fitted):
 
     def _keep(self, job: Job) -> None:
         """The baseline is estimated when it is first needed, from the fitted rows."""
-        y, weights = copy.deepcopy((job.records.y, job.records.weights))
-        self._records = job.records._replace(y=y, weights=weights)
+        self._records = job.records
         self._robust, self._source = job.robust, job.source
 
     def _linear(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -127,12 +125,12 @@ class CoxFit(CoxModel, Fit):
     @functools.cached_property
     def _null(self) -> Partial:
         steps = self._steps
-        return Partial.of(steps.at.sets, steps.at.weights, steps.at.log_risk - steps.x @ steps.coef)
+        return Partial(steps.at.sets, steps.at.weights, weighted_risk(steps.at.weights, steps.offset))
 
     @property
     def null_log_likelihood(self) -> float:
         """The log partial likelihood with every coefficient at 0, and the offsets kept."""
-        return float(self._null.log_likelihood())
+        return float(self._null.log_likelihood(np.sum(self._null.events * self._steps.offset)))
 
     @functools.cached_property
     def concordance(self) -> float:
@@ -160,7 +158,7 @@ class CoxFit(CoxModel, Fit):
             variance = cluster_variance(scores, steps.cluster)
         else:
             variance = null.information(steps.x, means)
-            gain = float(steps.at.log_likelihood()) - self.null_log_likelihood
+            gain = self.log_likelihood - self.null_log_likelihood
             rows = {"likelihood_ratio": (2 * gain, len(steps.coef)), **rows}
         rows["score"] = chi_square(scores.sum(axis=0), variance)
         return chi_square_table(rows, "test")

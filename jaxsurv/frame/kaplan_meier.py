@@ -33,14 +33,14 @@ class KaplanMeierFit(Predicting, RowCurves):
         Predicting.__init__(self, job)
         self._strata_of = job.problem.specification.predictors[""].strata
         steps = StepFit(
-            job.records._replace(y=copy.deepcopy(job.records.y)),
+            job.records,
             np.zeros(0),
             np.zeros((0, 0)),
             job.robust,
             product=True,
         )
         hazards = copy.copy(steps)
-        hazards.hazard = Hazard(steps.at, steps.cluster)
+        hazards.hazard = Hazard(steps.at, steps.hazard.steps, steps.cluster)
         keys = pd.DataFrame(index=[0]) if self._strata_of is None else self._strata_of.keys
         baselines = Baselines(steps, hazards)
         RowCurves.__init__(self, self._specification, baselines, steps.origin(), keys, "")

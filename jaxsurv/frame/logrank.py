@@ -34,7 +34,7 @@ class LogRank(Report):
         within = None
         if levels.shape[1] > groups:
             within = np.unique(levels[:, groups:], return_inverse=True, axis=0)[1].ravel()[cell]
-        at = Partial.of(RiskSets.of(fit.y, within, fit.at.weights), fit.at.weights, fit.at.log_risk)
+        at = Partial(RiskSets.of(fit.y, within, fit.at.weights), fit.at.weights, fit.at.weights)
         self._sums = log_rank(at, group.ravel()[cell], rho, gamma, fit.cluster)
         self._index = keys.iloc[first].set_index(list(keys)).index
         self.variance = pd.DataFrame(self._sums.variance, self._index, self._index)

@@ -9,7 +9,7 @@ from jaxsurv.frame.coding import Columns, finite_numbers, refuse_twins
 from jaxsurv.frame.expressions import Expression
 from jaxsurv.frame.table import Labels, numbered
 from jaxsurv.messages import listing
-from jaxsurv.numerics.segments import order_within
+from jaxsurv.numerics.sorting import order_within
 from jaxsurv.outcome import TIE_TOLERANCE
 
 

@@ -92,21 +92,31 @@ def delta_interval(
             f"not {method!r}."
         )
     scale = scales[0] if method == "equal_tailed" else method
-    reach = np.multiply.outer([-1, 1], normal_quantile(level) * error)
+    reach = normal_quantile(level) * error
     if range_ == "real":
-        return value + reach
+        return np.stack([value - reach, value + reach])
     top, risk = np.inf if range_ == "positive" else 1, range_ == "risk"
+    limits = np.empty((2, *np.shape(value)), value.dtype)
     with np.errstate(all="ignore"):
         if scale == "plain":
-            limits = value + reach
+            limits[:] = value - reach, value + reach
         elif range_ == "positive":
-            limits = value * np.exp(reach / value)
+            _spread(value, reach / value, limits)
         else:
-            total = -np.log1p(-value) if risk else -np.log(value)
-            reach /= 1 - value if risk else value
-            totals = total + reach if scale == "log" else total * np.exp(reach / total)
-            limits = -np.expm1(-totals) if risk else np.exp(-totals[::-1])
+            log_alive = np.log1p(-value) if risk else np.log(value)
+            reach /= value - 1 if risk else value
+            if scale == "log":
+                limits[:] = log_alive - reach, log_alive + reach
+            else:
+                _spread(log_alive, np.divide(reach, log_alive, out=reach), limits)
+            limits = -np.expm1(limits) if risk else np.exp(limits, out=limits)
     # A product-limit curve that has fallen to 0 has no standard error, and so no limits.
-    spent = (range_ != "positive") & (value == risk) & np.isnan(error)
-    at_edge = ((value == 0) | (value == top)) & ~spent
-    return np.where(at_edge, value, limits.clip(0, top))
+    spent = (value == risk) & np.isnan(error) if top == 1 else np.False_
+    np.copyto(limits.clip(0, top, out=limits), value, where=((value == 0) | (value == top)) & ~spent)
+    return limits
+
+
+def _spread(value: np.ndarray, log_factor: np.ndarray, out: np.ndarray) -> None:
+    factor = np.exp(log_factor, out=log_factor)
+    np.divide(value, factor, out=out[0])
+    np.multiply(value, factor, out=out[1])

@@ -8,14 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv.inference.objective import Model, Objective, objective_of
+from jaxsurv.inference.objective import Clusters, Model, Objective, objective_of
 from jaxsurv.inference.status import Status
 from jaxsurv.messages import refuse_rows
-from jaxsurv.numerics.compiling import pad, pad_rows
+from jaxsurv.numerics.compiling import pad, pad_rows, round_up
 from jaxsurv.numerics.precision import as_array, at_top_level, cast, float_type, is_traced
 from jaxsurv.outcome import Surv
 
 T = TypeVar("T")
+
+_FEW_ROWS = 2**14
 
 
 def check_weights(weights: np.ndarray, name: str = "weights") -> None:
@@ -47,7 +49,7 @@ class Data:
     x: Any
     y: Any
     weights: Any
-    cluster: Any
+    cluster: Clusters | None
     #: Whether to use the sandwich; None leaves it to the values of traced weights.
     robust: bool | None = field(metadata={"static": True})
 
@@ -56,9 +58,8 @@ class Data:
         objective = objective_of(model, self.x, self.y, self.weights)
         if self.cluster is None:
             return objective
-        alone = jnp.all(
-            (self.cluster == self.cluster[jnp.argmax(self.weights)]) | (self.weights == 0)
-        )
+        number, used = self.cluster.number, self.weights != 0
+        alone = jnp.where(used, number, self.cluster.count).min() >= jnp.where(used, number, 0).max()
         status = jnp.where(alone, Status.INVALID_DATA.value, objective.status)
         return replace(objective, status=status)  # type: ignore[type-var]
 
@@ -110,7 +111,11 @@ def prepare(
     elif weights is None:
         weights = np.ones(rows, dtype)
     weights = weights.astype(dtype, copy=False)
-    y = model.arrange(x, y, weights) if hasattr(model, "arrange") else y
+    x, y = model.arrange(x, y, weights) if hasattr(model, "arrange") else (x, y)
+    if cluster is not None:
+        many = len(cluster) > _FEW_ROWS and not is_traced(cluster)
+        count = round_up(max(int(cluster.max()) + 1, _FEW_ROWS), 1) if many else len(cluster)
+        cluster = Clusters(cluster, min(count, len(cluster)))
     return model, Data(x, y, weights, cluster, robust)
 
 

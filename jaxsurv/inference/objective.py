@@ -25,7 +25,7 @@ class Model(Protocol):
     A model may also define:
 
     - `objective(x, y, weights)`, which returns a faster `Objective`;
-    - `arrange(x, y, weights)`, whose result `objective` gets instead of `y`. It sees NumPy arrays
+    - `arrange(x, y, weights)`, which returns the `x` and `y` for `objective`. It sees NumPy arrays
       where the data are concrete, and so can sort them on the host;
     - `records(x, y, weights, cluster)`, which returns the `Records` to fit instead.
     """
@@ -48,6 +48,20 @@ class Records(NamedTuple):
     y: Surv
     weights: Any
     cluster: Any
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """Each row's cluster, as a number from 0 to below `count`."""
+
+    number: Any
+    count: int = field(metadata={"static": True})
+
+
+def by_cluster(values: Array, cluster: Clusters | None) -> Array:
+    """The total of each cluster's rows; without clusters, the rows."""
+    return values if cluster is None else jax.ops.segment_sum(values, cluster.number, cluster.count)
 
 
 class Objective(ABC):
@@ -90,9 +104,9 @@ class Objective(ABC):
         hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(u)
         return value, slope, hessian
 
-    def scores(self, u: Array) -> Float[Array, "rows u"]:
-        """The gradient of each row's contribution."""
-        return jax.jacfwd(self.contributions)(u)
+    def scores(self, u: Array, cluster: Clusters | None = None) -> Float[Array, "units u"]:
+        """The gradient of each row's contribution, or of each cluster's."""
+        return by_cluster(jax.jacfwd(self.contributions)(u), cluster)
 
     def overflows(self, u: Array) -> Any:
         """Whether a search that stalled at `u` did so on its way to infinity."""
@@ -102,10 +116,9 @@ class Objective(ABC):
         """The same objective, spending memory so that `loss` is cheap to call many times."""
         return self
 
-    @property
-    def thins(self) -> bool:
-        """Whether the first Newton steps should use a subsample."""
-        return False
+    def head_start(self) -> Any:
+        """A `HeadStart` or a `Chord` if the first Newton steps should use a subsample."""
+        return None
 
     @property
     def signs(self) -> np.ndarray | None:

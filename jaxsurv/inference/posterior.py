@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsurv.inference.data import Data
-from jaxsurv.inference.objective import Model, Objective
+from jaxsurv.inference.objective import Clusters, Model, Objective
 from jaxsurv.inference.priors import Prior
 from jaxsurv.inference.sandwich import invert, sandwich
 from jaxsurv.inference.solve import run_newton
@@ -73,7 +73,7 @@ def symmetric_power(matrix: Array, power: float) -> Array:
     return matmul(vectors * (values**power)[None], vectors.T)
 
 
-def _curvature_adjustment(objective: Objective, cluster: Array | None) -> Any:
+def _curvature_adjustment(objective: Objective, cluster: Clusters | None) -> Any:
     """Give the likelihood the curvature of the inverse sandwich (Chandler and Bate, 2007).
 
     A power removes the average excess of variance, and a stretch about the maximum the rest.

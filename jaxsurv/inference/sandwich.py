@@ -1,11 +1,10 @@
 """Variances that allow for clusters, sampling weights or a wrong likelihood."""
 
-import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
-from jaxsurv.inference.objective import Objective
+from jaxsurv.inference.objective import Clusters, Objective
 from jaxsurv.numerics.precision import matmul
 
 
@@ -16,9 +15,7 @@ def invert(hessian: Float[Array, "u u"], free: Bool[Array, " u"]) -> Float[Array
     return jnp.where(both, cho_solve((factor, True), identity), 0)
 
 
-def sandwich(objective: Objective, u: Array, bread: Array, cluster: Array | None) -> Array:
+def sandwich(objective: Objective, u: Array, bread: Array, cluster: Clusters | None) -> Array:
     """bread @ (the outer products of each cluster's total score) @ bread, as in R's survival."""
-    scores = objective.scores(u)
-    if cluster is not None:
-        scores = jax.ops.segment_sum(scores, cluster, num_segments=len(scores))
+    scores = objective.scores(u, cluster)
     return matmul(bread, matmul(matmul(scores.T, scores), bread))

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
-from jaxsurv.inference.head_start import HeadStart
 from jaxsurv.inference.newton import NewtonState, newton, project
 from jaxsurv.inference.objective import Objective
 from jaxsurv.inference.status import Status
@@ -55,7 +54,7 @@ class _Search(NamedTuple):
     flat: Array
     steps: Array
     status: Array
-    head_start: HeadStart | None
+    head_start: Any
 
 
 def _search(
@@ -63,7 +62,7 @@ def _search(
     start: Array,
     size: Array,
     sign: Array | None,
-    thins: bool,
+    head_start: Any,
     max_steps: int,
     enough: float,
 ) -> _Search:
@@ -104,7 +103,7 @@ def _search(
         flat=jnp.int32(0),
         steps=jnp.int32(0),
         status=jnp.int32(Status.NOT_CONVERGED),
-        head_start=HeadStart.at(start) if thins else None,
+        head_start=head_start,
     )
     return jax.lax.while_loop(
         lambda now: (now.status == Status.NOT_CONVERGED.value) & (now.steps < max_steps),
@@ -118,7 +117,7 @@ def run_newton(
     start: Array,
     size: Array,
     sign: Array | None = None,
-    thins: bool = False,
+    head_start: Any = None,
     max_steps: int = NEWTON_STEPS,
     enough: float = -math.inf,
 ) -> Solution:
@@ -126,7 +125,7 @@ def run_newton(
 
     A rough search can stop early, at a Newton decrement below `enough`.
     """
-    end = _search(derivatives, start, size, sign, thins, max_steps, enough)
+    end = _search(derivatives, start, size, sign, head_start, max_steps, enough)
     state, limit = end.newton, _Tolerances.of(size).inflation
     # Collinear columns are singular everywhere; a slide to infinity only becomes so.
     dependent = jnp.isfinite(end.first_inflation) & (end.first_inflation > limit)
@@ -177,7 +176,7 @@ def solve(objective: Objective, optimizer: Any, max_steps: int | None) -> Soluti
         if optimizer is not None:
             return _run_optax(objective, sign, optimizer, max_steps or OPTAX_STEPS)
         start, size, steps = objective.start, objective.size, max_steps or NEWTON_STEPS
-        return run_newton(objective.derivatives, start, size, sign, objective.thins, steps)
+        return run_newton(objective.derivatives, start, size, sign, objective.head_start(), steps)
 
     if objective.signs is None:
         best = within(None)

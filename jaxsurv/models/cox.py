@@ -12,13 +12,13 @@ from jaxtyping import Array
 from jaxsurv.distributions.steps import Baseline, Steps
 from jaxsurv.models.design import Design, Params
 from jaxsurv.models.partial_likelihood import THINNING, PartialLikelihood, Ranked
-from jaxsurv.nonparametric.partial import Partial
+from jaxsurv.nonparametric.partial import Partial, weighted_risk
 from jaxsurv.nonparametric.risk_sets import RiskSets
 from jaxsurv.numerics.precision import as_array, cast, float_type, keeps_float64, matmul
 from jaxsurv.numerics.segments import library, running_sum
 from jaxsurv.outcome import Surv
 
-_MANY_ROWS = 50_000
+_MANY_ROWS, _NEAR = 50_000, 30
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Cox:
         sets = self.risk_sets(cast(y, dtype), design.strata, weights)
         predictor = design.spread(design.predictors(params, dtype)[0])
         level = matmul(weights, jnp.where(weights > 0, predictor, 0)) / weights.sum()
-        hazard = Partial.of(sets, weights, predictor - level).hazard
+        hazard = Partial(sets, weights, weighted_risk(weights, predictor - level)).hazard
         return Baseline(sets.time, sets.stratum, running_sum(hazard, sets.stratum), level)
 
     @keeps_float64
@@ -78,7 +78,7 @@ class Cox:
         """The risk sets, under this model's rule for ties."""
         return RiskSets.of(y, strata, weights, self.efron)
 
-    def arrange(self, x: Design, y: Surv, weights: Any) -> Ranked:
+    def arrange(self, x: Design, y: Surv, weights: Any) -> tuple[Design, Ranked]:
         """Rank the outcomes, once for a whole fit."""
         sets, few = self.risk_sets(y, x.strata, weights), None
         xp = library(sets)
@@ -86,10 +86,24 @@ class Cox:
             few = self.risk_sets(*jax.tree.map(lambda a: a[::THINNING], (y, x.strata, weights)))
         if xp is np:
             sets, few = sets.for_fitting(), few and few.for_fitting()
-        return Ranked(sets, few, ~xp.isnan(y.lower).any())
+        return _near_origin(x, weights), Ranked(sets, few, ~xp.isnan(y.lower).any())
 
     def objective(self, x: Design, y: Ranked, weights: Array) -> PartialLikelihood:
         """The partial likelihood in standardised coordinates."""
         if not x.width:
             raise ValueError("A Cox model needs a covariate. Without any, use js.KaplanMeier().")
         return PartialLikelihood.of(x, y, weights, self.ridge)
+
+
+def _near_origin(design: Design, weights: Any) -> Design:
+    """Shift columns that are far from 0, as a calendar year is. It changes no coefficient."""
+    x, plain = design.x, ~np.isin(np.arange(design.width), list(dict(design.monotonic)))
+    if library(x, weights) is np:  # Most data need no copy.
+        sample = x[:: max(1, len(x) // 1000)].astype(float)
+        with np.errstate(invalid="ignore"):
+            if np.all(np.abs(sample.mean(axis=0)) <= _NEAR * sample.std(axis=0)):
+                return design
+    row = weights.argmax() if design.rows is None else 0
+    shift = library(x, weights).asarray(x)[row] * plain.astype(weights.dtype)
+    with np.errstate(invalid="ignore"):
+        return design.replace(x=x.astype(weights.dtype) - shift[None])

@@ -15,7 +15,8 @@ from jaxsurv.inference.status import Status
 from jaxsurv.models.reml import Sums, product, shrinkage
 from jaxsurv.numerics.compiling import jit, pad, round_up
 from jaxsurv.numerics.precision import as_array, float_type, is_traced, keeps_float64, matmul
-from jaxsurv.numerics.segments import group_sums, library, order_within, running_sum
+from jaxsurv.numerics.segments import group_sums, library, running_sum
+from jaxsurv.numerics.sorting import order_within
 
 MAX_RANDOM_EFFECTS = 6
 

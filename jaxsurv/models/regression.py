@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxsurv.distributions.likelihood import Bounds
-from jaxsurv.inference.objective import data_status, weigh
+from jaxsurv.inference.head_start import HeadStart
+from jaxsurv.inference.objective import Clusters, by_cluster, data_status, weigh
 from jaxsurv.models.design import Design
 from jaxsurv.models.linear import Linear
 from jaxsurv.models.scaling import Scaling, summarise
@@ -111,7 +112,7 @@ class Regression(Linear):
 
     def cached(self) -> "Regression":
         exact = self
-        if self.thins:  # Priors are stated at the means of all rows, not of a subsample.
+        if self._blocks.thins:  # Priors are stated at the means of all rows, not of a subsample.
             exact = Regression.of(self.model, self.design, self.y, self.weights, exact=True)
         cache = exact._matrices(self.design), Bounds.of(self.y)
         return replace(exact, status=self.status, cache=cache)
@@ -180,12 +181,12 @@ class Regression(Linear):
             gradient = matmul(gradient, jacobian)
         return -value, -gradient, -hessian
 
-    def scores(self, u: Array) -> Array:
+    def scores(self, u: Array, cluster: Clusters | None = None) -> Array:
         linear = self._linear(u)
         groups, rows = self._row_derivatives(linear, lambda tree: tree, self.weights)
         scores = jnp.vstack([rows[(a,)][None] * (1 if z is None else z) for a, z in groups]).T
+        scores = by_cluster(scores, cluster)
         return scores if linear is u else matmul(scores, jax.jacfwd(self._linear)(u))
 
-    @property
-    def thins(self) -> bool:
-        return self._blocks.thins
+    def head_start(self) -> HeadStart | None:
+        return HeadStart.at(self.start) if self._blocks.thins else None

@@ -75,7 +75,7 @@ def column_moments(
         return 0.0 if block.offset is None else block.spread(jnp.asarray(block.offset, dtype))
 
     # Differences from one row lose no digits to a large mean, and are 0 in a constant column.
-    heaviest = jnp.argmax(weights)[None]
+    heaviest = jnp.argmax(weights[:: blocks.count])[None] * blocks.count
     one_row = design.take(lambda a: jnp.asarray(a)[heaviest])
     firsts, first_offset = columns(one_row), offset(one_row)
 

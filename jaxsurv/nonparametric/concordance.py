@@ -10,7 +10,7 @@ def concordance(sets: RiskSets, weights: np.ndarray, risk: np.ndarray) -> float:
 
     A pair is an event and a row of its stratum that outlives it. Equal risks count half.
     """
-    point, (pool, _, last) = np.flatnonzero(sets.dead), sets.ties
+    point, (pool, _, last, _) = np.flatnonzero(sets.dead), sets.ties
     start = np.where(pool[point] > 0, last[pool[point]], point) + 1
     stop = np.full_like(start, len(pool))
     if sets.stratum is not None:

@@ -8,7 +8,8 @@ import numpy as np
 from jaxsurv.nonparametric.kaplan_meier import product_limit
 from jaxsurv.nonparametric.partial import Partial
 from jaxsurv.nonparametric.risk_sets import RiskSets
-from jaxsurv.numerics.segments import group_sums, order_within, per_row, running_sum
+from jaxsurv.numerics.segments import group_sums, per_row, rows_at, running_sum, with_rows
+from jaxsurv.numerics.sorting import order_within
 
 
 class EventTimes(NamedTuple):
@@ -21,8 +22,8 @@ class EventTimes(NamedTuple):
 
     @classmethod
     def of(cls, sets: RiskSets) -> "EventTimes":
-        point = np.flatnonzero(sets.ends())
-        return cls(point, sets.time[point], None if sets.stratum is None else sets.stratum[point])
+        point = np.flatnonzero(with_rows(sets.dead & (sets.ties.pool == 0), sets.ties.last[1:], True))
+        return cls(point, sets.time.take(point), None if sets.stratum is None else sets.stratum[point])
 
 
 class Hazard:
@@ -35,9 +36,9 @@ class Hazard:
         product: Estimate -log of the Kaplan-Meier curve instead.
     """
 
-    def __init__(self, at: Partial, cluster: np.ndarray | None, product: bool = False) -> None:
+    def __init__(self, at: Partial, steps: EventTimes, cluster: np.ndarray | None, product: bool = False) -> None:
         self.at, self.cluster, self._product = at, cluster, product
-        self.steps = EventTimes.of(at.sets)
+        self.steps = steps
 
     def accumulate(self, values: np.ndarray) -> np.ndarray:
         """The table of running totals of a value at each point."""
@@ -50,9 +51,14 @@ class Hazard:
     def table(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight of each step's events, and of the rows that outlive it."""
         sets, point = self.at.sets, self.steps.point
-        sizes = (sets.ties.last - sets.ties.first + 1).take(sets.ties.pool.take(point))
-        deaths, survivors = self.at.deaths.take(point) * sizes, sets.after(self.at.sums, point)
-        return deaths, np.where(survivors > deaths * np.finfo(float).eps, survivors, 0)
+        (_, first, last, _), sums = sets.ties, self.at.sums
+        deaths, survivors = rows_at(rows_at(self.at.weights, sets.row), point).copy(), sets.after(sums, point)
+        if len(last) > 1:
+            ends = np.searchsorted(point, last[1:])
+            deaths[ends] = sums.take(first[1:]) - survivors.take(ends)
+        if sets.sign is not None:  # Entries leave rounding error in a risk set that is empty.
+            survivors *= survivors > deaths * np.finfo(float).eps
+        return deaths, survivors
 
     @functools.cached_property
     def total(self) -> np.ndarray:
@@ -85,7 +91,9 @@ class Hazard:
         """Greenwood's or Aalen's term for each step."""
         if self._product:
             deaths, survivors = self.table
-            return deaths / np.where(survivors > 0, survivors * (survivors + deaths), np.inf)
+            pairs = (survivors + deaths) * survivors
+            pairs[pairs == 0] = np.inf
+            return np.divide(deaths, pairs, out=pairs)
         rows = len(self.steps.time) + 1
         return group_sums(self.at.hazard * self._gain, self._step_of_point, rows)[1:]
 

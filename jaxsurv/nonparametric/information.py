@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 from jaxsurv.nonparametric.partial import Partial
 from jaxsurv.numerics.blocks import Blocks
 from jaxsurv.numerics.precision import matmul
-from jaxsurv.numerics.segments import rows_at, scan_sums, split_exactly
+from jaxsurv.numerics.segments import rows_at, running_sum_from, split_exactly
 
 
 def information(
@@ -39,23 +39,26 @@ def information(
 
     def block(index: Any, state: tuple[Array, ...]) -> tuple[Array, ...]:
         gram, gross, carried, shifts = state
-        point = points - 1 - index * blocks.size - jnp.arange(blocks.size, dtype="int32")
-        row, fresh, alone = rows_at(sets.row, point), None, point == points - 1
-        z, risk = covariates(row), jnp.where(point >= 0, rows_at(at.risk, row), 0)
+        # A block begins with the last point of the one before, whose row `carried` still lacks.
+        span = points - index * blocks.size - jnp.arange(blocks.size + 1, dtype="int32")
+        row, point = rows_at(sets.row, span), span[1:]
+        z, risk = covariates(row), jnp.where((span >= 0) & (span < points), rows_at(at.risk, row), 0)
+        fresh, alone = None, point == points - 1
         if sets.stratum is not None:
-            alone = fresh = alone | (
-                rows_at(sets.stratum, point) != rows_at(sets.stratum, point + 1)
-            )
+            labels = rows_at(sets.stratum, span)
+            alone |= labels[1:] != labels[:-1]
+            fresh = labels[:-1] != rows_at(sets.stratum, span[:-1] + 1)
         others = jnp.where(alone, 0, rows_at(at.sums, point + 1))
+        values, z, risk = z * risk[:, None], z[1:], risk[1:]
         sign: Any = 1
-        values = z * risk[:, None]
         if sets.sign is not None:
-            sign = rows_at(sets.sign, point).astype(dtype)
-            values = jnp.hstack(split_exactly(values, bound)) * sign[:, None]
-        carried, sums = scan_sums(carried, values, fresh, inclusive=False)
+            sign = rows_at(sets.sign, span).astype(dtype)
+            values, sign = jnp.hstack(split_exactly(values, bound)) * sign[:, None], sign[1:]
+        sums = running_sum_from(carried, values[:-1], fresh)
+        carried = sums[-1]
         if sets.sign is not None:  # The other rows are those that an entry leaves behind.
             others = jnp.where(sign < 0, rows_at(at.sums, point), others)
-            sums += jnp.where(sign[:, None] < 0, values, 0)
+            sums += jnp.where(sign[:, None] < 0, values[1:], 0)
             sums = sums[:, :columns] + sums[:, columns:]
 
         some, divisor = others > 0, jnp.where(others > 0, others, 1)

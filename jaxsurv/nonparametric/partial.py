@@ -1,56 +1,54 @@
 """The partial likelihood at given risks: its hazards, scores and information."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import numpy as np
 
 from jaxsurv.nonparametric.risk_sets import RiskSets
 from jaxsurv.numerics.precision import matmul
-from jaxsurv.numerics.segments import library, per_row
+from jaxsurv.numerics.segments import chosen, library, per_row
 
 
-class Partial(NamedTuple):
-    """Rows with a log risk each, over their risk sets.
+class Partial:
+    """Rows with a risk each, over their risk sets.
 
     Where a method takes `factor`, the covariates are multiplied by it at each point.
+
+    Args:
+        risk: Each row's weight times its relative risk.
+        deaths: `sets.deaths(weights)`, if it is at hand.
     """
 
-    sets: RiskSets
-    weights: Any
-    log_risk: Any
-    #: Each row's weight times its risk.
-    risk: Any
-    #: For each point, the weight of its events.
-    deaths: Any
-    #: `RiskSets.sums` of `risk`.
-    sums: Any
-    #: For each point, the total `risk` of the rows at risk; 1 for a point without an event.
-    total: Any
+    def __init__(self, sets: RiskSets, weights: Any, risk: Any, deaths: Any = None) -> None:
+        self.sets, self.weights, self.risk, self._deaths = sets, weights, risk, deaths
+        #: `RiskSets.sums` of `risk`.
+        self.sums = sets.sums(risk)
 
-    @classmethod
-    def of(cls, sets: RiskSets, weights: Any, log_risk: Any, deaths: Any = None) -> "Partial":
-        xp = library(sets, weights, log_risk)
-        weights = xp.asarray(weights)
-        deaths = sets.deaths(weights) if deaths is None else deaths
-        risk = weights * xp.exp(xp.where(weights > 0, log_risk, 0))
-        sums = sets.sums(risk)
-        total = xp.where(deaths > 0, sets.totals(sums), 1)
-        return cls(sets, weights, log_risk, risk, deaths, sums, total)
+    @functools.cached_property
+    def deaths(self) -> Any:
+        """For each point, the weight of its event."""
+        return self.sets.deaths(self.weights) if self._deaths is None else self._deaths
+
+    @functools.cached_property
+    def total(self) -> Any:
+        """For each point, the total `risk` of the rows at risk; 1 for a point without an event."""
+        return chosen(self.sets.dead, self.sets.totals(self.sums), 1)
 
     @property
     def events(self) -> Any:
         """Each row's weight if it is an event, or else 0."""
-        return library(self).where(self.sets.died, self.weights, 0)
+        return chosen(self.sets.died, self.weights, 0)
 
     @property
     def hazard(self) -> Any:
         """For each point, the rise of the cumulative hazard of a row of risk 1."""
         return self.deaths / self.total
 
-    def log_likelihood(self) -> Any:
-        xp = library(self)
-        dot = np.dot if xp is np else matmul
-        return dot(self.events, self.log_risk) - dot(self.deaths, xp.log(self.total))
+    def log_likelihood(self, observed: Any) -> Any:
+        """`observed` is the sum of `events` times the rows' log risks."""
+        xp = library(self.total)
+        return observed - (np.dot if xp is np else matmul)(self.deaths, xp.log(self.total))
 
     def expected(self, factor: Any = 1) -> Any:
         """Each row's expected number of events, times its weight."""
@@ -78,3 +76,9 @@ class Partial(NamedTuple):
         """The sum over events of the covariance of the covariates at risk, in NumPy."""
         squares = (x * self.expected(factor)[:, None]).T @ x
         return squares - (means * (self.deaths * factor)[:, None]).T @ means
+
+
+def weighted_risk(weights: Any, log_risk: Any) -> Any:
+    """`weights * exp(log_risk)`, where a row of weight zero cannot overflow."""
+    xp = library(weights, log_risk)
+    return weights * xp.exp(xp.where(weights > 0, log_risk, 0))

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxsurv.numerics.segments import (
+    chosen,
     library,
-    order_within,
     positions,
     rows_at,
     running_sum,
     with_rows,
 )
+from jaxsurv.numerics.sorting import order_within
 from jaxsurv.outcome import TIE_TOLERANCE
 
 
@@ -23,6 +24,8 @@ class Ties(NamedTuple):
     #: The first and the last point of each pool. They are 0 in one that only fills a fixed shape.
     first: Any
     last: Any
+    #: The points that are in a pool, if they are few and were found on the host.
+    members: Any = None
 
 
 class Ranking(NamedTuple):
@@ -31,42 +34,49 @@ class Ranking(NamedTuple):
     order: Any
     time: Any
     stratum: Any
+    dead: Any
     ties: Ties
 
 
 def rank(time: Any, dead: Any, strata: Any) -> Ranking:
     """Sort the points, and merge times that differ only by rounding."""
-    xp, order = library(time, dead, strata), order_within(time, strata)
+    xp, order = library(time, dead, strata), order_within(time, strata, dead)
     strata = None if strata is None else rows_at(strata, order)
-    time = rows_at(time, order)
+    time, dead = rows_at(time, order), rows_at(dead, order)
     same = time[1:] * (1 - TIE_TOLERANCE) <= time[:-1]
     if strata is not None:
         same &= strata[1:] == strata[:-1]
-    yes = xp.ones(1, bool)
-    fresh = xp.concatenate([yes, ~same])
-    near = points = xp.arange(len(order), dtype="int32")
-    if xp is np:  # Points that are alone at their time need no more work.
-        near = np.flatnonzero(~fresh | np.concatenate([same, yes])).astype("int32")
-    moved, fresh = rows_at(order, near), xp.concatenate([yes, rows_at(fresh, near[1:])])
-    places, (pool, first, last) = _events_first(rows_at(dead, moved), fresh)
-    places = rows_at(near, places)
-    first, last = (xp.where(last > first, rows_at(near, a), 0) for a in (first, last))
-    ties = Ties(with_rows(xp.zeros_like(points), places, pool), first, last)
-    return Ranking(with_rows(order, places, moved), time, strata, ties)
+    follows, precedes = (xp.pad(same, ends) for ends in ((1, 0), (0, 1)))
+    if xp is not np:
+        places = _events_first(dead, ~follows)
+        order, dead = (with_rows(a, places, a) for a in (order, dead))
+    elif (same & dead[1:] & ~dead[:-1]).any():
+        near = np.flatnonzero(follows | precedes)
+        places = near.take(_events_first(dead.take(near), ~follows.take(near)))
+        order[places], dead[places] = order.take(near), dead.take(near)
+    return Ranking(order, time, strata, dead, _pools(same & dead[1:] & dead[:-1]))
 
 
-def _events_first(dead: Any, fresh: Any) -> tuple[Any, Ties]:
+def _events_first(dead: Any, fresh: Any) -> Any:
     """Where each of some points goes among them, given where each time begins."""
-    xp, size, flag = library(dead, fresh), len(dead), dead.astype("int32")
-    moment, through = running_sum(fresh.astype("int32")) - 1, running_sum(flag)
-    heads, zero = positions(fresh).astype("int32"), xp.zeros(1, "int32")
-    earlier = rows_at(xp.concatenate([zero, through]), heads)
-    count = xp.concatenate([earlier[1:], through[-1:]]) - earlier
-    others = xp.arange(size, dtype="int32") - through + rows_at(earlier + count, moment)
-    places = others + flag * (through + rows_at(heads - earlier - 1, moment) - others)
+    xp = library(dead, fresh)
+    moment, through = running_sum(fresh.astype("int32")) - 1, running_sum(dead.astype("int32"))
+    heads = positions(fresh).astype("int32")
+    earlier = rows_at(xp.pad(through, (1, 0)), heads)
+    by_end = xp.concatenate([earlier[1:], through[-1:]])
+    others = xp.arange(len(dead), dtype="int32") - through + rows_at(by_end, moment)
+    return xp.where(dead, through + rows_at(heads - earlier - 1, moment), others)
 
-    tied = count > 1
-    pools = positions(tied, size // 2)
-    first, sizes = (xp.where(pools < len(tied), rows_at(a, pools), 0) for a in (heads, count - 1))
-    pool = flag * rows_at(xp.where(tied, running_sum(tied.astype("int32")), 0), moment)
-    return places, Ties(pool, *(xp.concatenate([zero, a]) for a in (first, first + sizes)))
+
+def _pools(tied: Any) -> Ties:
+    """From whether each point and the next are tied events."""
+    xp, points = library(tied), len(tied) + 1
+    follows, precedes = (xp.pad(tied, ends) for ends in ((1, 0), (0, 1)))
+    opens, inside = precedes & ~follows, precedes | follows
+    first, last = (positions(mask, points // 2) for mask in (opens, follows & ~precedes))
+    first, last = (xp.pad(xp.where(a < points, a, 0).astype("int32"), (1, 0)) for a in (first, last))
+    if xp is np and np.count_nonzero(inside) < points // 8:
+        members = np.flatnonzero(inside).astype("int32")
+        pool = with_rows(np.zeros(points, "int32"), members, np.cumsum(opens.take(members)))
+        return Ties(pool, first, last, members)
+    return Ties(chosen(inside, running_sum(opens.astype("int32")), 0), first, last)

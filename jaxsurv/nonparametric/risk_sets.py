@@ -1,15 +1,16 @@
 """Who is at risk at each event. Every estimator that needs to know is built on this."""
 
+import functools
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv.nonparametric.ranking import Ties, rank
 from jaxsurv.numerics.compiling import pad, round_up
 from jaxsurv.numerics.segments import (
+    chosen,
     group_sums,
     library,
     per_row,
@@ -41,9 +42,10 @@ class RiskSets:
     sign: Any
     #: Whether each row is an event, and has weight.
     died: Any
-    #: Each row's points.
-    exit: Any
-    entry: Any
+    #: Whether each point is an event.
+    dead: Any
+    #: `places`, if it has been worked out.
+    _places: Any
     ties: Ties
     #: Whether tied events leave the risk set by equal shares, one after another.
     efron: bool = field(metadata={"static": True})
@@ -66,56 +68,77 @@ class RiskSets:
             time = xp.concatenate([time, xp.where(y.entry > 0, xp.minimum(y.entry, apart), -1)])
             dead = xp.concatenate([died, xp.zeros_like(died)])
             strata = None if strata is None else xp.tile(strata, 2)
-        order, time, strata, ties = rank(time, dead, strata)
-        points = xp.arange(len(order), dtype="int32")
-        place, row = with_rows(xp.empty_like(points), order, points), order.astype("int32")
-        if y.entry is None:
-            return cls(time, strata, row, None, died, place, None, ties, efron)
-        sign = xp.where(row < rows, 1, -1).astype("int8")
-        return cls(time, strata, row % rows, sign, died, place[:rows], place[rows:], ties, efron)
+        order, time, strata, dead, ties = rank(time, dead, strata)
+        row, sign = order, None
+        if y.entry is not None:
+            enters = (order >= rows).astype("int8")
+            row, sign = order - enters.astype(order.dtype) * rows, 1 - 2 * enters
+        places = None if xp is np and sign is None else _inverse(order)
+        return cls(time, strata, row, sign, died, dead, places, ties, efron)
+
+    @functools.cached_property
+    def places(self) -> Any:
+        """The point of each row's exit, and then of each row's entry."""
+        return _inverse(self.row) if self._places is None else self._places
+
+    @property
+    def exit(self) -> Any:
+        return self.places[: len(self.died)]
+
+    @property
+    def entry(self) -> Any:
+        return None if self.sign is None else self.places[len(self.died) :]
 
     def for_fitting(self) -> "RiskSets":
         """Without times, and with as many pools as similar data have, to share compiled code."""
-        pool, *ends = self.ties
-        size = min(len(pool) // 2 + 1, round_up(max(len(ends[0]), _FEW_POOLS), 1))
-        return replace(self, time=None, ties=Ties(pool, *(pad(a, size, 0) for a in ends)))
+        pool, first, last, members = self.ties
+        size = min(len(pool) // 2 + 1, round_up(max(len(first), _FEW_POOLS), 1))
+        if members is not None and len(pool) > 4 * _FEW_POOLS:
+            members = pad(members, round_up(max(len(members), _FEW_POOLS), 1), pool.argmin())
+        else:
+            members = None
+        ties = Ties(pool, pad(first, size, 0), pad(last, size, 0), members)
+        return replace(self, time=None, row=self.row.astype("int32"), _places=self.places, ties=ties)
 
     def pooled(self, values: Any) -> Any:
         """For each pool, the total of its points' values."""
-        pool, first, _ = self.ties
-        if library(values, pool) is np:
-            return with_rows(group_sums(values, pool, len(first)), 0, 0)
-        return group_sums(values, jnp.where(pool > 0, pool, -1), len(first))  # Skips the others.
+        pool, first, _, members = self.ties
+        if members is not None:
+            values, pool = rows_at(values, members), rows_at(pool, members)
+        return with_rows(group_sums(values, pool, len(first)), 0, 0)
 
-    def _or_pools(self, values: Any, by_pool: Any) -> Any:
-        """Each point's value, or that of its pool if it is in one."""
-        pool = self.ties.pool
-        return library(values, pool).where(per_row(pool > 0, values), by_pool, values)
+    def _or_pools(self, values: Any, by_pool: Any, less: Any = None) -> Any:
+        """Each point's value; or in a pool, the pool's, less the share `gone` of `less`."""
+        xp, (pool, _, _, members) = library(values, self), self.ties
+        few = xp is np and members is not None
+        pool, points = (pool[members], members) if few else (pool, None)
+        tied = rows_at(by_pool, pool)
+        if less is not None:
+            tied = tied - per_row(self.gone(values.dtype, points), values) * rows_at(less, pool)
+        if few:
+            return with_rows(values.copy(), members, tied)
+        return xp.where(per_row(pool > 0, values), tied, values)
 
     def _sizes(self, dtype: Any) -> Any:
         return (self.ties.last - self.ties.first + 1).astype(dtype)
 
-    def gone(self, dtype: Any) -> Any:
-        """For each point in a pool, the share of the pool that comes before it."""
-        xp, (pool, first, _) = library(self), self.ties
-        ahead = xp.arange(len(pool), dtype="int32") - rows_at(first, pool)
-        return ahead.astype(dtype) * rows_at(1 / self._sizes(dtype), pool)
+    def gone(self, dtype: Any, points: Any = None) -> Any:
+        """For each point in a pool, or some of them, the share of the pool that comes before it."""
+        pool, first = self.ties[:2]
+        if points is None:
+            points = library(self).arange(len(pool), dtype="int32")
+        else:
+            pool = rows_at(pool, points)
+        return (points - rows_at(first, pool)).astype(dtype) * rows_at(1 / self._sizes(dtype), pool)
 
     def averaged(self, values: Any) -> Any:
         """A value for each point, with the mean of a pool at each of its points."""
         means = self.pooled(values) / per_row(self._sizes(values.dtype), values)
-        return self._or_pools(values, rows_at(means, self.ties.pool))
-
-    @property
-    def dead(self) -> Any:
-        """Whether each point is an event."""
-        dead = rows_at(self.died, self.row)
-        return dead if self.sign is None else dead & (self.sign > 0)
+        return self._or_pools(values, means)
 
     def deaths(self, weights: Any) -> Any:
         """The weight of the event at each point. Tied events share their weights equally."""
-        events = per_row(self.dead, weights).astype(weights.dtype)
-        return self.averaged(rows_at(weights, self.row) * events)
+        return self.averaged(chosen(per_row(self.dead, weights), rows_at(weights, self.row), 0))
 
     def sums(self, values: Any) -> Any:
         """For each point, the total of the rows that it and the points after it leave at risk."""
@@ -128,10 +151,11 @@ class RiskSets:
 
     def after(self, sums: Any, points: Any) -> Any:
         """From `sums`, the total of the rows that are still at risk after some points."""
-        more = points + 1 < len(sums)
+        following = points + 1
+        more = following < len(sums)
         if self.stratum is not None:
-            more &= rows_at(self.stratum, points + 1) == rows_at(self.stratum, points)
-        return library(sums, points).where(per_row(more, sums), rows_at(sums, points + 1), 0)
+            more &= rows_at(self.stratum, following) == rows_at(self.stratum, points)
+        return chosen(per_row(more, sums), rows_at(sums, following), 0)
 
     def around_pools(self, sums: Any) -> tuple[Any, Any]:
         """From `sums`, the total at risk at each pool's time, with the pool and without it."""
@@ -140,10 +164,7 @@ class RiskSets:
     def totals(self, sums: Any) -> Any:
         """From `sums`, the total at risk at each event under the rule for ties."""
         everyone, rest = self.around_pools(sums)
-        tied = rows_at(everyone, self.ties.pool)
-        if self.efron:
-            tied -= per_row(self.gone(sums.dtype), sums) * rows_at(everyone - rest, self.ties.pool)
-        return self._or_pools(sums, tied)
+        return self._or_pools(sums, everyone, everyone - rest if self.efron else None)
 
     def at_risk(self, values: Any) -> Any:
         """For each event's point, the total of the rows that are at risk."""
@@ -151,19 +172,19 @@ class RiskSets:
 
     def so_far(self, values: Any) -> list[Any]:
         """For each point, the total of the events that its row has met by then, in parts."""
-        parts = [values] if self.entry is None else split_exactly(values)
+        parts = [values] if self.sign is None else split_exactly(values)
         results = []
         for part in parts:
             sums = running_sum(part, self.stratum)
             whole = rows_at(sums, self.ties.last)
             if self.efron and part is parts[-1]:
                 whole -= self.pooled(per_row(self.gone(values.dtype), values) * values)
-            results.append(self._or_pools(sums, rows_at(whole, self.ties.pool)))
+            results.append(self._or_pools(sums, whole))
         return results
 
     def between(self, so_far: list[Any]) -> Any:
         """For each row, the total at its exit less that at its entry."""
-        if self.entry is None:
+        if self.sign is None:
             return rows_at(so_far[0], self.exit)
         coarse, fine = (rows_at(part, self.exit) - rows_at(part, self.entry) for part in so_far)
         return coarse + fine
@@ -179,10 +200,9 @@ class RiskSets:
 
     def heads(self) -> Any:
         """For each event's point, the first event of its time."""
-        pool, first, _ = self.ties
-        return self._or_pools(library(self).arange(len(pool), dtype="int32"), rows_at(first, pool))
+        return self._or_pools(library(self).arange(len(self.row), dtype="int32"), self.ties.first)
 
-    def ends(self) -> Any:
-        """Whether each point is the last event of its time."""
-        xp, (pool, _, last) = library(self), self.ties
-        return self._or_pools(self.dead, xp.arange(len(pool), dtype="int32") == rows_at(last, pool))
+
+def _inverse(order: Any) -> Any:
+    xp = library(order)
+    return with_rows(xp.empty(len(order), "int32"), order, xp.arange(len(order), dtype="int32"))

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+_WIDEST, _STRIP = 32, 16
+
 
 def library(*trees: Any) -> Any:
     """`jax.numpy` if any array is JAX's, or else NumPy."""
@@ -35,8 +37,20 @@ def group_sums(values: Any, group: Any, count: int) -> Any:
 def rows_at(values: Any, index: Any) -> Any:
     """`values[index]`, where an index out of range means the nearest row."""
     if library(values, index) is np:
+        if values.strides[0] == 0:  # One row stands for all, as with weights that were not given.
+            return np.broadcast_to(values[0], (*index.shape, *values.shape[1:]))
         return values.take(index, axis=0, mode="clip")
     return jnp.asarray(values).at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def chosen(mask: Any, values: Any, otherwise: float) -> Any:
+    """`where(mask, values, otherwise)` for finite values. NumPy's is slow on an erratic mask."""
+    if library(mask, values) is not np:
+        return jnp.where(mask, values, otherwise)
+    result = values * mask
+    if otherwise:
+        result += np.array([otherwise, 0], result.dtype).take(mask.view(np.uint8))
+    return result
 
 
 def with_rows(values: Any, index: Any, rows: Any) -> Any:
@@ -58,25 +72,12 @@ def positions(mask: Any, size: int | None = None) -> Any:
     )
 
 
-def order_within(values: Any, groups: Any = None) -> Any:
-    """The order by group and then by value. NumPy sorts ten times faster than XLA on a CPU."""
-    if library(values, groups) is not np:
-        keys = (values,) if groups is None else (groups, values)
-        rows = jnp.arange(len(values), dtype="int32")
-        return jax.lax.sort((*keys, rows), num_keys=len(keys), is_stable=False)[-1]
-    order = np.argsort(values)
-    if groups is None:
-        return order
-    # One sort of packed integers is several times faster than a stable `argsort`.
-    packed = groups.take(order).astype(np.int64) << 32 | np.arange(len(order))
-    packed.sort()
-    return order.take(packed & (2**32 - 1))
-
-
 def group_minima(values: Any, group: Any, count: int) -> Any:
     """The least value in each group, or infinity in an empty one."""
     if library(values, group) is jnp:
         return jax.ops.segment_min(values, group, count)
+    if count == 1:
+        return values.min(keepdims=True, initial=np.inf)
     minima = np.full(count, np.inf, values.dtype)
     np.minimum.at(minima, group, values)
     return minima
@@ -92,10 +93,13 @@ def running_sum(values: Any, labels: Any = None, reverse: bool = False) -> Any:
     """Cumulative sums down the rows, which start afresh wherever `labels` changes."""
     if library(values, labels) is not np:
         fresh = None if labels is None else labels != jnp.roll(labels, -1 if reverse else 1)
-        return scan_sums(jnp.zeros(values.shape[1:], values.dtype), values, fresh, reverse)[1]
+        return running_sum_from(jnp.zeros(values.shape[1:], values.dtype), values, fresh, reverse)
     step = -1 if reverse else 1
     if labels is None:
-        return np.cumsum(values[::step], axis=0, dtype=values.dtype)[::step]
+        sums = np.empty(values.shape, values.dtype)
+        if values.strides[0] == 0 and values.ndim == 1:
+            return np.multiply(np.arange(1, len(sums) + 1)[::step], values, out=sums)
+        return np.cumsum(values[::step], axis=0, out=sums[::step])[::step]
     sums, firsts = np.array(values), np.flatnonzero(starts_of_runs(labels))
     runs = np.stack([firsts, np.append(firsts, len(sums))[1:]], axis=1)
     for first, stop in runs[runs[:, 1] > runs[:, 0] + 1].tolist():
@@ -104,37 +108,33 @@ def running_sum(values: Any, labels: Any = None, reverse: bool = False) -> Any:
     return sums
 
 
-def scan_sums(
-    carried: Any, values: Any, fresh: Any, reverse: bool = False, inclusive: bool = True
-) -> tuple[Any, Any]:
-    """The last of the running sums that continue from `carried`, and all of them.
-
-    Args:
-        fresh: Where they start again from 0, if anywhere.
-        inclusive: Whether a row's sum includes the row.
-    """
+def running_sum_from(carried: Any, values: Any, fresh: Any, reverse: bool = False) -> Any:
+    """In JAX, running sums that continue from `carried`, and restart wherever `fresh` holds."""
 
     def row_by_row(carried: Any, values: Any, fresh: Any) -> Any:
         """XLA makes this one native loop on a CPU, several times faster than its own `cumsum`."""
 
         def add(total: Any, row: Any) -> Any:
-            total = total if fresh is None else jnp.where(row[1], 0, total)
-            return total + row[0], total + row[0] if inclusive else total
+            total = row[0] + (total if fresh is None else jnp.where(row[1], 0, total))
+            return total, total
 
-        return jax.lax.scan(add, carried, (values, fresh), reverse=reverse)
+        if values.ndim == 2 and values.shape[1] > _WIDEST:  # A loop over wider rows would not be made native.
+            rows, width = values.shape
+            carried, values = (jnp.pad(a, ((0, 0), (0, -width % _STRIP))) for a in (carried[None], values))
+            strips = carried.reshape(-1, _STRIP), values.reshape(rows, -1, _STRIP).swapaxes(0, 1)
+            sums = jax.lax.map(lambda strip: row_by_row(strip[0], strip[1], fresh), strips)
+            return sums.swapaxes(0, 1).reshape(rows, -1)[:, :width]
+        unroll = 4 if values.ndim == 1 else 1
+        return jax.lax.scan(add, carried, (values, fresh), reverse=reverse, unroll=unroll)[1]
 
     def in_parallel(carried: Any, values: Any, fresh: Any) -> Any:
         def join(early: Any, late: Any) -> Any:
             return late[0] + jnp.where(late[1], 0, early[0]), early[1] | late[1]
 
-        step = -1 if reverse else 1
-        rows = jnp.concatenate([carried[None], values[::step]])
         if fresh is None:
-            sums = jax.lax.cumsum(rows)
-            return sums[-1], (sums[1:] if inclusive else sums[:-1])[::step]
-        fresh = per_row(jnp.pad(fresh[::step], (1, 0)), rows)
-        sums = jax.lax.associative_scan(join, (rows, fresh))[0]
-        return sums[-1], (sums[1:] if inclusive else jnp.where(fresh[1:], 0, sums[:-1]))[::step]
+            return jax.lax.cumsum(values, reverse=reverse) + carried[None]
+        sums, broken = jax.lax.associative_scan(join, (values, per_row(fresh, values)), reverse)
+        return sums + jnp.where(broken, 0, carried[None])
 
     return jax.lax.platform_dependent(carried, values, fresh, cpu=row_by_row, default=in_parallel)
 

@@ -9,10 +9,11 @@ import numpy as np
 from jaxsurv.inference.objective import Records
 from jaxsurv.models.bands import Bands
 from jaxsurv.models.design import Design
-from jaxsurv.nonparametric.hazard import Hazard
-from jaxsurv.nonparametric.partial import Partial
+from jaxsurv.nonparametric.hazard import EventTimes, Hazard
+from jaxsurv.nonparametric.partial import Partial, weighted_risk
 from jaxsurv.nonparametric.risk_sets import RiskSets
-from jaxsurv.numerics.segments import group_minima, group_sums, order_within
+from jaxsurv.numerics.segments import group_minima, group_sums
+from jaxsurv.numerics.sorting import order_within
 from jaxsurv.numerics.special import square_root
 from jaxsurv.outcome import TIE_TOLERANCE
 
@@ -61,23 +62,24 @@ class StepFit:
     ) -> None:
         design, y = records.x, records.y
         self.y = y
-        weights = np.ones(len(y)) if records.weights is None else records.weights.astype(float)
+        weights = np.broadcast_to(np.asarray(1 if records.weights is None else records.weights, float), len(y))
         #: Draws x columns, with one row for an estimate.
         self.all_coef = coef[None]
         self.coef, self.bread, self.bands, self._strata = coef, bread, bands, design.strata
-        x, shares = np.asarray(design.matrix(float)).T, weights / weights.sum()
-        self.factors, self._centre = np.ones((1, len(coef))), shares @ x
+        x, whole = np.asarray(design.matrix(float)).T, weights.sum()
+        self.factors, self._centre = np.ones((1, len(coef))), weights @ x / whole if x.size else coef
         if bands is not None:
             self.factors, varies = bands.factors[:, design.sources], bands.varies[design.sources]
             self._centre = np.where(varies, bands.centre[design.sources], self._centre)
         self.x = x - (self._centre if bands is None else np.where(varies, 0, self._centre))
-        self._level = 0.0 if design.offset is None else shares @ design.offset
-        log_risk = self.x @ coef + (0 if design.offset is None else design.offset - self._level)
-        sets = RiskSets.of(self.y, design.strata, weights, getattr(records.model, "efron", False))
-        self.at, self.cluster = Partial.of(sets, weights, log_risk), None
+        self._level = 0.0 if design.offset is None else weights @ design.offset / whole
+        self.offset = 0.0 if design.offset is None else design.offset - self._level
+        risk = weighted_risk(weights, self.x @ coef + self.offset) if len(coef) else weights
+        sets = RiskSets.of(self.y, design.strata, records.weights, getattr(records.model, "efron", False))
+        self.at, self.cluster = Partial(sets, weights, risk), None
         if robust:
             self.cluster = np.arange(len(y)) if records.cluster is None else records.cluster
-        self.hazard = Hazard(self.at, self.cluster, product)
+        self.hazard = Hazard(self.at, EventTimes.of(sets), self.cluster, product)
 
     #: The number of posterior draws; 0 for an estimate.
     draws = 0
@@ -96,7 +98,7 @@ class StepFit:
 
     def origin(self) -> Covariates:
         """A row of each stratum whose covariates and offset are 0."""
-        strata = np.arange(len(self.spans[0]))
+        strata = np.arange(1 if self._strata is None else self._strata.max() // len(self.factors) + 1)
         x = np.broadcast_to(-self._centre, (len(strata), len(self.coef)))
         return Covariates(x, np.full(len(x), -self._level), strata)
 
