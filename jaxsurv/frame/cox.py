@@ -125,7 +125,9 @@ class CoxFit(CoxModel, Fit):
     @functools.cached_property
     def _null(self) -> Partial:
         steps = self._steps
-        return Partial(steps.at.sets, steps.at.weights, weighted_risk(steps.at.weights, steps.offset))
+        return Partial(
+            steps.at.sets, steps.at.weights, weighted_risk(steps.at.weights, steps.offset)
+        )
 
     @property
     def null_log_likelihood(self) -> float:

@@ -32,11 +32,12 @@ class Timeline(NamedTuple):
             refuse_twins(labels, id, "make the column categorical")
         subject, ids = numbered(labels)
         times = finite_numbers(Expression.column(time), columns, None)
-        order = np.flatnonzero((subject >= 0) & ~np.isnan(times))
-        who, when = subject[order], times[order]
+        placed = (subject >= 0) & ~np.isnan(times)
+        order = np.flatnonzero(placed)
+        who, when = (subject, times) if placed.all() else (subject[order], times[order])
         if not np.all((who[1:] > who[:-1]) | ((who[1:] == who[:-1]) & (when[1:] > when[:-1]))):
-            order = order[order_within(when, who)]
-            who, when = subject[order], times[order]
+            ranks = order_within(when, who)
+            order, who, when = order.take(ranks), who.take(ranks), when.take(ranks)
         self = cls(subject, ids, times, order, who[1:] == who[:-1])
         repeated = self.same & (when[1:] - when[:-1] <= TIE_TOLERANCE * abs(when[1:]))
         self.refuse(
@@ -66,11 +67,11 @@ class Timeline(NamedTuple):
 
     def changes(self, values: np.ndarray, slack: float = 0) -> np.ndarray:
         """The rows whose value is not that of their subject's previous visit."""
-        values = values[self.order]
-        differs = values[1:] != values[:-1]
+        values = values.take(self.order)
+        later = np.flatnonzero(self.same & (values[1:] != values[:-1])) + 1
         if slack:
-            differs &= abs(values[1:] - values[:-1]) > slack * values[1:]
-        return self.order[1:][self.same & differs]
+            later = later[abs(values[later] - values[later - 1]) > slack * values[later]]
+        return self.order[later]
 
     def varies(self, column: np.ndarray) -> bool:
         """Whether some subject's measured value changes from one visit to the next."""

@@ -112,7 +112,9 @@ def delta_interval(
             limits = -np.expm1(limits) if risk else np.exp(limits, out=limits)
     # A product-limit curve that has fallen to 0 has no standard error, and so no limits.
     spent = (value == risk) & np.isnan(error) if top == 1 else np.False_
-    np.copyto(limits.clip(0, top, out=limits), value, where=((value == 0) | (value == top)) & ~spent)
+    np.copyto(
+        limits.clip(0, top, out=limits), value, where=((value == 0) | (value == top)) & ~spent
+    )
     return limits
 
 

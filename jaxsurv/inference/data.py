@@ -59,7 +59,9 @@ class Data:
         if self.cluster is None:
             return objective
         number, used = self.cluster.number, self.weights != 0
-        alone = jnp.where(used, number, self.cluster.count).min() >= jnp.where(used, number, 0).max()
+        alone = (
+            jnp.where(used, number, self.cluster.count).min() >= jnp.where(used, number, 0).max()
+        )
         status = jnp.where(alone, Status.INVALID_DATA.value, objective.status)
         return replace(objective, status=status)  # type: ignore[type-var]
 

@@ -115,7 +115,9 @@ class PartialLikelihood(Linear):
 
     def _at(self, u: Array) -> tuple[Partial, Array]:
         """The risks, and the log-likelihood."""
-        at = Partial(self.sets, self.weights, weighted_risk(self.weights, self._log_risk(u)), self.deaths)
+        at = Partial(
+            self.sets, self.weights, weighted_risk(self.weights, self._log_risk(u)), self.deaths
+        )
         return at, at.log_likelihood(matmul(self.observed[0], u) + self.observed[1])
 
     def overflows(self, u: Array) -> Array:
@@ -151,7 +153,10 @@ class PartialLikelihood(Linear):
             value, gradient, hessian = self._unpenalised(u)
         else:
             value, gradient, hessian = jax.lax.cond(
-                thin == SUBSAMPLE, self.few._unpenalised, lambda u: self._unpenalised(u, thin == EXACT), u
+                thin == SUBSAMPLE,
+                self.few._unpenalised,
+                lambda u: self._unpenalised(u, thin == EXACT),
+                u,
             )
         if self.ridge:
             gradient += self._stiffness * u

@@ -22,8 +22,12 @@ class EventTimes(NamedTuple):
 
     @classmethod
     def of(cls, sets: RiskSets) -> "EventTimes":
-        point = np.flatnonzero(with_rows(sets.dead & (sets.ties.pool == 0), sets.ties.last[1:], True))
-        return cls(point, sets.time.take(point), None if sets.stratum is None else sets.stratum[point])
+        point = np.flatnonzero(
+            with_rows(sets.dead & (sets.ties.pool == 0), sets.ties.last[1:], True)
+        )
+        return cls(
+            point, sets.time.take(point), None if sets.stratum is None else sets.stratum[point]
+        )
 
 
 class Hazard:
@@ -36,7 +40,9 @@ class Hazard:
         product: Estimate -log of the Kaplan-Meier curve instead.
     """
 
-    def __init__(self, at: Partial, steps: EventTimes, cluster: np.ndarray | None, product: bool = False) -> None:
+    def __init__(
+        self, at: Partial, steps: EventTimes, cluster: np.ndarray | None, product: bool = False
+    ) -> None:
         self.at, self.cluster, self._product = at, cluster, product
         self.steps = steps
 
@@ -52,7 +58,10 @@ class Hazard:
         """The weight of each step's events, and of the rows that outlive it."""
         sets, point = self.at.sets, self.steps.point
         (_, first, last, _), sums = sets.ties, self.at.sums
-        deaths, survivors = rows_at(rows_at(self.at.weights, sets.row), point).copy(), sets.after(sums, point)
+        deaths, survivors = (
+            rows_at(rows_at(self.at.weights, sets.row), point).copy(),
+            sets.after(sums, point),
+        )
         if len(last) > 1:
             ends = np.searchsorted(point, last[1:])
             deaths[ends] = sums.take(first[1:]) - survivors.take(ends)

@@ -42,7 +42,10 @@ def information(
         # A block begins with the last point of the one before, whose row `carried` still lacks.
         span = points - index * blocks.size - jnp.arange(blocks.size + 1, dtype="int32")
         row, point = rows_at(sets.row, span), span[1:]
-        z, risk = covariates(row), jnp.where((span >= 0) & (span < points), rows_at(at.risk, row), 0)
+        z, risk = (
+            covariates(row),
+            jnp.where((span >= 0) & (span < points), rows_at(at.risk, row), 0),
+        )
         fresh, alone = None, point == points - 1
         if sets.stratum is not None:
             labels = rows_at(sets.stratum, span)

@@ -74,7 +74,9 @@ def _pools(tied: Any) -> Ties:
     follows, precedes = (xp.pad(tied, ends) for ends in ((1, 0), (0, 1)))
     opens, inside = precedes & ~follows, precedes | follows
     first, last = (positions(mask, points // 2) for mask in (opens, follows & ~precedes))
-    first, last = (xp.pad(xp.where(a < points, a, 0).astype("int32"), (1, 0)) for a in (first, last))
+    first, last = (
+        xp.pad(xp.where(a < points, a, 0).astype("int32"), (1, 0)) for a in (first, last)
+    )
     if xp is np and np.count_nonzero(inside) < points // 8:
         members = np.flatnonzero(inside).astype("int32")
         pool = with_rows(np.zeros(points, "int32"), members, np.cumsum(opens.take(members)))

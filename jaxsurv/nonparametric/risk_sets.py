@@ -98,7 +98,9 @@ class RiskSets:
         else:
             members = None
         ties = Ties(pool, pad(first, size, 0), pad(last, size, 0), members)
-        return replace(self, time=None, row=self.row.astype("int32"), _places=self.places, ties=ties)
+        return replace(
+            self, time=None, row=self.row.astype("int32"), _places=self.places, ties=ties
+        )
 
     def pooled(self, values: Any) -> Any:
         """For each pool, the total of its points' values."""

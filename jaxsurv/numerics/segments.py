@@ -118,9 +118,13 @@ def running_sum_from(carried: Any, values: Any, fresh: Any, reverse: bool = Fals
             total = row[0] + (total if fresh is None else jnp.where(row[1], 0, total))
             return total, total
 
-        if values.ndim == 2 and values.shape[1] > _WIDEST:  # A loop over wider rows would not be made native.
+        if (
+            values.ndim == 2 and values.shape[1] > _WIDEST
+        ):  # A loop over wider rows would not be made native.
             rows, width = values.shape
-            carried, values = (jnp.pad(a, ((0, 0), (0, -width % _STRIP))) for a in (carried[None], values))
+            carried, values = (
+                jnp.pad(a, ((0, 0), (0, -width % _STRIP))) for a in (carried[None], values)
+            )
             strips = carried.reshape(-1, _STRIP), values.reshape(rows, -1, _STRIP).swapaxes(0, 1)
             sums = jax.lax.map(lambda strip: row_by_row(strip[0], strip[1], fresh), strips)
             return sums.swapaxes(0, 1).reshape(rows, -1)[:, :width]

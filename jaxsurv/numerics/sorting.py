@@ -21,33 +21,28 @@ def order_within(values: Any, groups: Any = None, first: Any = None) -> Any:
         keys = (values,) if groups is None else (groups, values)
         rows = jnp.arange(len(values), dtype="int32")
         return jax.lax.sort((*keys, rows), num_keys=len(keys), is_stable=False)[-1]
-    order = _by_value(np.ascontiguousarray(values, float), first)
-    if groups is None:
-        return order
-    return order.take(_unpacked(groups.take(order).astype(np.int64) << 32, 32)[0])
-
-
-def _unpacked(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sort keys with their positions in their low bits, several times faster than `argsort`."""
-    keys |= np.arange(len(keys))
-    keys.sort()
-    return keys & (2**bits - 1), keys
-
-
-def _by_value(values: np.ndarray, first: np.ndarray | None) -> np.ndarray:
-    bits, keys = len(values).bit_length(), values.view(np.int64)
+    values = np.ascontiguousarray(values, float)
+    keys, bits = values.view(np.int64), len(values).bit_length()
     if keys.min(initial=0) < 0:  # The bits of negative floats run the other way.
         keys = keys ^ (keys >> 63 & 2**63 - 1)
-    keys = keys & -(2 ** (bits + 1))
+    if groups is not None and len(groups):
+        lowest = int(groups.min())
+        width = (int(groups.max()) - lowest).bit_length() + 1
+        keys = (keys >> width) + (np.subtract(groups, lowest, dtype=np.int64) << 64 - width)
+    # Sorting keys that carry their positions is several times faster than `argsort`.
+    keys = keys & -(2 ** (bits + 1)) | np.arange(len(keys))
     if first is not None:
         keys |= np.left_shift(~first, bits, dtype=np.int64)
-    order, keys = _unpacked(keys, bits)
+    keys.sort()
+    order = keys & (2**bits - 1)
     keys >>= bits + 1
-    # Values that agree in their leading bits may still be out of order.
+    # Values that agree in the bits that were kept may still be out of order.
     alike = np.zeros(len(keys) + 1, bool)
     np.equal(keys[1:], keys[:-1], out=alike[1:-1])
     near = np.flatnonzero(alike[1:] | alike[:-1])
     rows = order.take(near)
-    if ((close := values.take(rows))[1:] < close[:-1]).any():
-        order[near] = rows.take(np.argsort(close, kind="stable"))
+    close, joined = values.take(rows), alike.take(near[1:])
+    if (joined & (close[1:] < close[:-1])).any():
+        by = (close,) if groups is None else (close, groups.take(rows))
+        order[near] = rows.take(np.lexsort(by))
     return order

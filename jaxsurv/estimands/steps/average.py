@@ -8,34 +8,40 @@ import numpy as np
 from scipy import sparse
 
 from jaxsurv.estimands.averages import Units
+from jaxsurv.estimands.steps.nodes import Nodes
 from jaxsurv.estimands.steps.rows import Rows, blocks
-from jaxsurv.numerics.batching import Batched
-from jaxsurv.numerics.compiling import round_up
-from jaxsurv.numerics.precision import precision, widest_type
-from jaxsurv.numerics.quadrature import chebyshev_rule
 from jaxsurv.numerics.segments import group_sums
 
-_SMALL_JOB, _MOST_NODES, _MOST_STRATA = 2**23, 512, 16
+_SMALL_JOB = 2**23
 #: Nodes give S to about 1e-13, so below this the rows themselves are summed.
 _LOW_SURVIVAL = 1e-4
 
 
-class _Members(NamedTuple):
-    """Rows or nodes, with weights for each draw that sum to one."""
+class _Exact(NamedTuple):
+    """Every row, with the methods of `Nodes`. The weights of each draw sum to one."""
 
     rows: Rows
     weights: np.ndarray
-    #: Members x columns: the weighted covariates that each stands for.
-    moments: Any
+    individual: bool
 
+    @property
+    def moments(self) -> np.ndarray:
+        return self.weights.T * self.rows.x
 
-@functools.cache
-def _rule(nodes: int, shared_values: bool) -> Batched:
-    def rule(values: Any, weights: Any, member: Any) -> Any:
-        points, rules = chebyshev_rule(values, member * weights[None], nodes)
-        return points, rules[0]
-
-    return Batched(rule, in_axes=(None if shared_values else 0, 0, None))
+    @np.errstate(invalid="ignore", divide="ignore")
+    def totals(self, counts: np.ndarray) -> np.ndarray:
+        weights, result = self.weights[:, None], np.empty((self.rows.shape[0], 1, counts.shape[-1]))
+        for block in blocks(counts.shape[-1], math.prod(self.rows.shape)):
+            each = self.rows.totals(counts[..., block])
+            if self.individual:
+                result[..., block] = weights @ each
+                continue
+            lowest = each.min(axis=1, keepdims=True)
+            np.expm1(np.subtract(lowest, each, out=each), out=each)
+            result[..., block] = np.where(
+                np.isinf(lowest), np.inf, lowest - np.log1p(weights @ each)
+            )
+        return result
 
 
 class Average:
@@ -56,72 +62,33 @@ class Average:
         start, end, known = (a[weights[0] > 0] for a in rows.spans)
         end = end.max(keepdims=True) if np.isinf(known).all() else end[np.isfinite(known)][None]
         self.spans = start.max(keepdims=True), end.min(keepdims=True), known.min(keepdims=True)
-        self._exact = _Members(rows, self.weights, lambda: self.weights.T * rows.x)
+        self._exact = _Exact(rows, self.weights, individual)
+        if not rows.x.size:  # Without covariates, the rows of a stratum are alike.
+            _, first, group = np.unique(rows.stratum, return_index=True, return_inverse=True)
+            shares = group_sums(self.weights.T, group, len(first)).T
+            self._exact = _Exact(rows.take(first), shares, individual)
 
     @functools.cached_property
-    def _nodes(self) -> _Members:
-        rows, (draws, size) = self.rows, self.rows.shape
-        strata, group = np.unique(rows.stratum, return_inverse=True)
-        values = np.log(rows.ratio[0, ..., 0])
-        # exp(-H exp(value)) is bounded within pi / 2 of the real axis, which sets the rate.
-        reach = np.ptp(values, axis=1).max() / 2
-        if reach == 0 and not rows.x.size:
-            first = np.unique(group, return_index=True)[1]
-            one_each = rows._replace(x=rows.x[first], ratio=rows.ratio[:, :, first], stratum=strata)
-            return _Members(
-                one_each, group_sums(self.weights.T, group, len(strata)).T, lambda: one_each.x
-            )
-        nodes = 8 * round_up(math.ceil(4 / math.asinh(1.5 / np.clip(reach, 0.1, 1e3))), 4)
-        few = (
-            nodes <= _MOST_NODES and len(strata) <= _MOST_STRATA and 2 * nodes * len(strata) < size
+    def _nodes(self) -> Nodes | _Exact:
+        return Nodes.of(self._exact.rows, self._exact.weights) or self._exact
+
+    def _members(self, times: int) -> Nodes | _Exact:
+        small = math.prod(self._exact.rows.shape) * times <= _SMALL_JOB
+        return (
+            self._exact
+            if self.individual or (small and "_nodes" not in vars(self))
+            else self._nodes
         )
-        if not few or len(rows.ratio) > 1 or widest_type() != np.float64:
-            return self._exact
-        member = (np.arange(len(strata))[:, None] == group).astype(float)
-
-        def compress(weights: np.ndarray) -> Any:
-            with precision(float):
-                own = values[0] if draws == 1 else values
-                points, rules = _rule(nodes, draws == 1).on_host(own, weights, member)
-            return np.tile(points, len(strata)), rules.reshape(len(weights), -1)
-
-        points, weights = compress(np.broadcast_to(self.weights, values.shape))
-        stratum = np.repeat(strata, nodes)
-        stand_ins = rows._replace(ratio=np.exp(points)[None, ..., None], stratum=stratum)
-        moments = functools.cache(lambda: compress(self.weights * rows.x.T)[1].T)
-        return _Members(stand_ins, weights, moments)
-
-    def _members(self, times: int) -> _Members:
-        small = math.prod(self.rows.shape) * times <= _SMALL_JOB and "_nodes" not in vars(self)
-        return self._exact if small or self.individual else self._nodes
 
     def totals(self, counts: np.ndarray, rough: bool = False) -> np.ndarray:
         """H(t). If `rough`, it need not be accurate where S is nearly 0."""
         members = self._members(counts.shape[-1] * (32 if rough else 1))
-        totals = self._totals(members, counts)
-        if members is self._exact:
-            return totals
-        if rough:
-            return np.where(np.isnan(totals), np.inf, totals)
+        parts = blocks(counts.shape[-1], self.shape[0] + 256)
+        totals = np.concatenate([members.totals(counts[..., part]) for part in parts], axis=-1)
         low = ~(totals < -math.log(_LOW_SURVIVAL)).all(axis=(0, 1))
-        if low.any():
-            totals[..., low] = self._totals(self._exact, counts[..., low])
+        if members is not self._exact and not rough and low.any():
+            totals[..., low] = self._exact.totals(counts[..., low])
         return totals
-
-    @np.errstate(invalid="ignore", divide="ignore")
-    def _totals(self, members: _Members, counts: np.ndarray) -> np.ndarray:
-        weights, result = members.weights[:, None], np.empty((*self.shape, counts.shape[-1]))
-        for block in blocks(counts.shape[-1], math.prod(members.rows.shape)):
-            each = members.rows.totals(counts[..., block])
-            if self.individual:
-                result[..., block] = weights @ each
-                continue
-            lowest = each.min(axis=1, keepdims=True)
-            np.expm1(np.subtract(lowest, each, out=each), out=each)
-            result[..., block] = np.where(
-                np.isinf(lowest), np.inf, lowest - np.log1p(weights @ each)
-            )
-        return result
 
     def errors(self, counts: np.ndarray) -> np.ndarray:
         """The standard error of H(t) at an estimate."""
@@ -138,7 +105,7 @@ class Average:
         shift = np.zeros(len(counts)) if of_risk else self.totals(counts[None, None])[0, 0]
         if (shift > -math.log(_LOW_SURVIVAL)).any():
             members = self._exact
-        rows, moments = members.rows, members.moments()
+        rows, moments = members.rows, members.moments
         strata, group = np.unique(rows.stratum, return_inverse=True)
         by_stratum = sparse.csr_array((members.weights[0], (group, np.arange(len(group)))))
         by_coef, by_total = (np.zeros((len(a), mix.shape[1])) for a in (fit.coef, fit.hazard.total))

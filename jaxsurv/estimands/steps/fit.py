@@ -28,6 +28,12 @@ class State(NamedTuple):
     #: The number of the first of the draws.
     first: int = 0
 
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """The baseline at rows of its table, whose first axis is of draws or of length 1."""
+        if len(positions) == 1:
+            return self.total.take(positions[0], axis=1)
+        return self.total[np.arange(len(positions))[:, None, None], positions]
+
 
 class Covariates(NamedTuple):
     """Some rows, centred as the fit's own were."""
@@ -62,12 +68,17 @@ class StepFit:
     ) -> None:
         design, y = records.x, records.y
         self.y = y
-        weights = np.broadcast_to(np.asarray(1 if records.weights is None else records.weights, float), len(y))
+        weights = np.broadcast_to(
+            np.asarray(1 if records.weights is None else records.weights, float), len(y)
+        )
         #: Draws x columns, with one row for an estimate.
         self.all_coef = coef[None]
         self.coef, self.bread, self.bands, self._strata = coef, bread, bands, design.strata
         x, whole = np.asarray(design.matrix(float)).T, weights.sum()
-        self.factors, self._centre = np.ones((1, len(coef))), weights @ x / whole if x.size else coef
+        self.factors, self._centre = (
+            np.ones((1, len(coef))),
+            weights @ x / whole if x.size else coef,
+        )
         if bands is not None:
             self.factors, varies = bands.factors[:, design.sources], bands.varies[design.sources]
             self._centre = np.where(varies, bands.centre[design.sources], self._centre)
@@ -75,7 +86,9 @@ class StepFit:
         self._level = 0.0 if design.offset is None else weights @ design.offset / whole
         self.offset = 0.0 if design.offset is None else design.offset - self._level
         risk = weighted_risk(weights, self.x @ coef + self.offset) if len(coef) else weights
-        sets = RiskSets.of(self.y, design.strata, records.weights, getattr(records.model, "efron", False))
+        sets = RiskSets.of(
+            self.y, design.strata, records.weights, getattr(records.model, "efron", False)
+        )
         self.at, self.cluster = Partial(sets, weights, risk), None
         if robust:
             self.cluster = np.arange(len(y)) if records.cluster is None else records.cluster
@@ -98,7 +111,9 @@ class StepFit:
 
     def origin(self) -> Covariates:
         """A row of each stratum whose covariates and offset are 0."""
-        strata = np.arange(1 if self._strata is None else self._strata.max() // len(self.factors) + 1)
+        strata = np.arange(
+            1 if self._strata is None else self._strata.max() // len(self.factors) + 1
+        )
         x = np.broadcast_to(-self._centre, (len(strata), len(self.coef)))
         return Covariates(x, np.full(len(x), -self._level), strata)
 

@@ -1,13 +1,16 @@
 """The cumulative hazards of single rows."""
 
-from typing import NamedTuple
+import functools
+import operator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from jaxsurv.estimands.steps.fit import Covariates, State, StepFit
 
 #: How many values are worked on at once.
-BLOCK_CELLS = 2**21
+BLOCK_CELLS = 2**20
 
 
 def blocks(length: int, cost: int) -> list[slice]:
@@ -16,7 +19,8 @@ def blocks(length: int, cost: int) -> list[slice]:
     return [slice(first, first + width) for first in range(0, length, width)]
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Rows:
     """Curves at each draw of a state. Times are given as counts of the fit's grid.
 
     Arrays are draws x curves x times. Counts may have a length of 1 on either of the first two.
@@ -25,19 +29,24 @@ class Rows(NamedTuple):
     fit: StepFit
     state: State
     x: np.ndarray
-    #: Bands x draws x curves x 1.
-    ratio: np.ndarray
+    #: Bands x draws x curves.
+    log_ratio: np.ndarray
     stratum: np.ndarray
 
     @classmethod
     def of(cls, fit: StepFit, state: State, rows: Covariates) -> "Rows":
         log_ratio = (fit.factors[:, None] * state.coef) @ rows.x.T + rows.offset
-        return cls(fit, state, rows.x, np.exp(log_ratio)[..., None], rows.stratum)
+        return cls(fit, state, rows.x, log_ratio, rows.stratum)
+
+    @functools.cached_property
+    def ratio(self) -> np.ndarray:
+        """With a last axis for times."""
+        return np.exp(self.log_ratio)[..., None]
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of draws and of curves."""
-        return self.ratio.shape[1], self.ratio.shape[2]
+        return self.log_ratio.shape[1], self.log_ratio.shape[2]
 
     @property
     def spans(self) -> tuple[np.ndarray, ...]:
@@ -51,14 +60,8 @@ class Rows(NamedTuple):
 
     def totals(self, counts: np.ndarray, rough: bool = False) -> np.ndarray:
         """H(t)."""
-        table, total = self.state.total, None
-        for ratio, at in zip(self.ratio, self.positions(counts), strict=True):
-            level = (
-                table[:, at[0]] if len(at) == 1 else table[np.arange(len(at))[:, None, None], at]
-            )
-            total = ratio * level if total is None else total + ratio * level
-        assert total is not None
-        return total
+        pairs = zip(self.ratio, self.positions(counts), strict=True)
+        return functools.reduce(operator.iadd, (ratio * self.state.at(at) for ratio, at in pairs))
 
     def errors(self, counts: np.ndarray) -> np.ndarray:
         """The standard error of H(t) at an estimate, in a time that does not grow with its data."""
@@ -84,6 +87,10 @@ class Rows(NamedTuple):
             variance = variance + np.einsum("...i,...i", slopes, paired)
         return np.where(np.isinf(fit.hazard.total[position]), np.nan, np.sqrt(abs(variance)))[None]
 
-    def row(self, index: int) -> "Rows":
-        one = slice(index, index + 1)
-        return self._replace(x=self.x[one], ratio=self.ratio[:, :, one], stratum=self.stratum[one])
+    def take(self, rows: Any) -> "Rows":
+        own = {
+            "x": self.x[rows],
+            "log_ratio": self.log_ratio[..., rows],
+            "stratum": self.stratum[rows],
+        }
+        return replace(self, **own)

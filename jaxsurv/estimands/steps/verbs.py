@@ -117,7 +117,7 @@ def bandwidth(fit: StepFit) -> float:
 def _singles(view: View) -> Any:
     if isinstance(view, Average):
         return [view]
-    return (Average(view.row(index), np.ones((1, 1))) for index in range(view.shape[1]))
+    return (Average(view.take([index]), np.ones((1, 1))) for index in range(view.shape[1]))
 
 
 def _masked(view: View, verb: Verb, points: np.ndarray, result: np.ndarray) -> np.ndarray:
@@ -141,7 +141,7 @@ def _durations(fit: StepFit, counts: np.ndarray, horizons: np.ndarray) -> np.nda
 def _area(view: View, horizons: np.ndarray) -> np.ndarray:
     counts = np.arange(view.fit.count(horizons.max()) + 1)
     area = np.zeros((*view.shape, len(horizons)))
-    for block in blocks(len(counts), 8 * max(math.prod(view.shape), len(horizons))):
+    for block in blocks(len(counts), max(math.prod(view.shape), len(horizons))):
         alive = np.exp(-view.totals(counts[None, None, block], rough=True))
         area += alive @ _durations(view.fit, counts[block], horizons)
     return area
