@@ -11,6 +11,17 @@ from tests.support import WEIBULL, simulate
 X, TIME, EVENT = (a.astype(np.float32) for a in simulate())
 CALLS = {
     "maximize": lambda x, t, e: js.maximize(WEIBULL, x, js.Surv(t, e), robust=True).covariance,
+    "cox": lambda x, t, e: (
+        js.maximize(
+            js.Cox(), js.Design(x, strata=e > 2), js.Surv(t, e, t / 2), robust=True
+        ).covariance
+    ),
+    "logistic": lambda x, t, e: (
+        js.maximize(
+            js.PartlyConditional(js.Logistic(5)), js.Visits(x, t.round(), x[:, 0]), js.Surv(t, e)
+        ).covariance
+    ),
+    "marker": lambda x, t, e: js.past_effects(js.reml(x, x, t, e), x, x, t, e, t),
     "nuts": lambda x, t, e: js.nuts(jax.random.key(0), WEIBULL, x, js.Surv(t, e)).params["coef"],
 }
 

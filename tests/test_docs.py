@@ -30,3 +30,10 @@ def test_the_colon_example_prints_both_models_and_saves_four_figures(tmp_path, m
     for heading in ("mo(extent)[serosa]", "Median survival time", "Restricted mean survival time"):
         assert printed.count(heading) == 2
     assert len(list((tmp_path / "figures").glob("*.png"))) == 4
+
+
+def test_the_pbc_example_prints_both_models_and_saves_four_figures(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "pbc_dynamic_prediction.py"))
+    assert capsys.readouterr().out.count("Risk for each id") == 2
+    assert len(list((tmp_path / "figures").glob("*.png"))) == 4

@@ -128,7 +128,7 @@ class TimeVarying(Coding):
 def time_varying(
     variable: Expression, columns: Columns, rows: np.ndarray, times: np.ndarray
 ) -> Coding:
-    """The coding of tt(), with knots among the `times` at which the spline is evaluated."""
+    """The coding of tt(), with knots among the event `times`."""
     arguments = variable.arguments("x", "df", "knots")
     inner = learn(arguments.pop("x"), columns, rows)
     if isinstance(inner, Monotonic):

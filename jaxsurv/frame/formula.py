@@ -104,7 +104,8 @@ def parse_terms(source: str, others: tuple[str, ...]) -> Terms:
         ):
             raise ValueError(
                 "mo(), tt(), offset(), strata() and cluster() cannot be part of an interaction, "
-                f"as they are in {':'.join(variable.label for variable in term)}."
+                f"as they are in {':'.join(variable.label for variable in term)}. "
+                "For an effect that differs between strata, write x:C(site) + strata(site)."
             )
     offsets, clusters = (
         tuple(term[0].arguments("x")["x"] for term in terms if term[0].function == special)

@@ -95,6 +95,8 @@ class History:
         landmark, timeline = float(landmark), Timeline.of(columns, self.id, self.time)
         if not timeline.placed.all():
             warn(f"Left out {np.sum(~timeline.placed)} rows without `{self.id}` or `{self.time}`.")
+        if landmark > (last := as_numbers(fitted[self.time], self.time).max()):
+            warn(f"The landmark {landmark:g} is after every fitted visit; the last is at {last:g}.")
         order = timeline.order
         firsts = np.flatnonzero(starts_of_runs(timeline.subject[order]))
         past = timeline.time[order] <= landmark + TIE_TOLERANCE * abs(landmark)

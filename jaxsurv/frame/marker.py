@@ -1,6 +1,7 @@
 """A linear mixed model of a repeated marker, from a formula."""
 
 import functools
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,6 +46,10 @@ class MarkerFormula(NamedTuple):
     def parse(
         cls, marker: Expression, fixed: str, random: str | None, id: str, time: str
     ) -> "MarkerFormula":
+        if re.search(r"\|\s*`?" + re.escape(id), f"{fixed} {random}"):
+            raise ValueError(
+                f'Give the terms that vary by `{id}` on their own, as random="{time}".'
+            )
         self = cls(
             marker, fixed.strip(), None if random is None else split(random)[1].strip(), id, time
         )
@@ -96,6 +101,8 @@ class MarkerFit(Report):
             pd.Index(["Intercept"] * (p.intercept is True) + p.names, name="term")
             for p in self._predictors
         )
+        if np.ptp(timeline.subject[rows]) == 0:
+            raise ValueError(f"All values of `{formula.marker.label}` are of one subject.")
         (x, z), subject = self._matrices(columns, rows), timeline.subject[rows]
         #: A short time, over which slopes are taken.
         self.step = 1e-6 * max(

@@ -92,7 +92,7 @@ class Predictor:
     def learn(
         cls, formula: Terms, columns: Columns, rows: np.ndarray, times: np.ndarray | None = None
     ) -> "Predictor":
-        """`times` are those of the bands of follow-up, if any effect varies with time."""
+        """`times` are those of the events, if any effect varies with time."""
         codings = {
             variable: (
                 time_varying(variable, columns, rows, times)

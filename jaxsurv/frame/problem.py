@@ -106,9 +106,9 @@ def _learn(
     request: Request, columns: Columns, rows: np.ndarray, y: Surv, start: Any, dtype: np.dtype
 ) -> tuple[Specification, Design]:
     """Levels, knots and bands of time from the chosen rows, and their design."""
-    model, cuts, times = request.model, None, None
+    model, times = request.model, None
     if any(variable.function == "tt" for variable in request.terms[""].variables):
-        cuts, times = Bands.divide((y.lower - start)[y.event])
+        times = (y.lower - start)[y.event]
     predictors = {n: Predictor.learn(t, columns, rows, times) for n, t in request.terms.items()}
     if isinstance(model, Cox | KaplanMeier):
         predictors[""] = replace(predictors[""], intercept=False)
@@ -117,8 +117,9 @@ def _learn(
     )
     _check_names(specification)
     x = specification.design(columns, rows)
-    if cuts is not None and times is not None:
-        bands = Bands.of(cuts, predictors[""].time_factors(times), x.x)
+    if times is not None:
+        cuts, middles = Bands.divide(times)
+        bands = Bands.of(cuts, predictors[""].time_factors(middles), x.x)
         specification = replace(specification, bands=bands)
     return specification, x.replace(ancillary={n: _by_pattern(z) for n, z in x.ancillary.items()})
 

@@ -165,6 +165,8 @@ def objective_of(model: Model, x: Any, y: Surv, weights: Array) -> Objective:
     """The model's own objective, or one that differentiates its log-likelihood."""
     if hasattr(model, "objective"):
         return model.objective(x, y, weights)
+    if not hasattr(model, "log_likelihood"):
+        raise TypeError(f"{model} has no likelihood to maximise or sample.")
     template = jax.tree.map(lambda a: jnp.asarray(a, weights.dtype), model.start(x, y, weights))
     events = jnp.sum(jnp.where(y.event, weights, 0))
     status = data_status(jnp.all(weights >= 0) & ~jnp.isnan(y.lower).any(), events)

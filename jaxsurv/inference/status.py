@@ -34,7 +34,8 @@ _EXPLANATIONS = {
     ),
     Status.INFINITE: (
         "The likelihood keeps rising as an estimate goes to infinity, as when a level has no "
-        "events. Merge or drop that level, or use `js.sample`, whose priors keep it finite."
+        "events or a covariate orders them perfectly. Merge or drop that level or term, or use "
+        "`js.sample`, whose priors keep it finite."
     ),
     Status.NOT_CONVERGED: (
         "The optimiser did not reach an optimum. There may be none, as when there are too few "

@@ -7,7 +7,8 @@ import numpy as np
 from jaxsurv.inference.objective import Records
 from jaxsurv.outcome import TIE_TOLERANCE, Surv
 
-BANDS, MAX_CELLS = 50, 2**29
+MAX_CELLS = 2**29
+_EXACT_BANDS, _SHARES_OF_EVENTS, _SHARES_OF_TIME = 100, 50, 25
 
 
 class Bands(NamedTuple):
@@ -31,11 +32,13 @@ class Bands(NamedTuple):
 
     @staticmethod
     def divide(event_times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cuts between bands with equal numbers of events, and each band's mean event time."""
+        """The cuts between bands that are short and have few events, and their mean event times."""
         times = np.sort(event_times)
         ends = np.flatnonzero(times[1:] * (1 - TIE_TOLERANCE) > times[:-1])
-        if len(ends) >= BANDS:
-            wanted = np.arange(1, BANDS) * len(times) // BANDS - 1
+        if len(ends) >= _EXACT_BANDS:
+            even = np.linspace(times[0], times[-1], _SHARES_OF_TIME + 1)[1:-1]
+            wanted = np.arange(1, _SHARES_OF_EVENTS) * len(times) // _SHARES_OF_EVENTS
+            wanted = np.append(wanted, np.searchsorted(times, even)) - 1
             ends = np.unique(ends.take(np.searchsorted(ends, wanted), mode="clip"))
         edges = np.concatenate([[0], ends + 1, [len(times)]])
         return times[ends], np.add.reduceat(times, edges[:-1]) / np.diff(edges)

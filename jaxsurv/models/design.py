@@ -33,7 +33,7 @@ class Design:
             which sum to one and take its place.
         rows: With few distinct covariate patterns, put those in `x` and each row's pattern
             here. Work that depends only on the pattern is then done once for each.
-        strata: A whole number for each row. In a Cox model, each has its own baseline hazard.
+        strata: A 32-bit integer for each row. In a Cox model, each has its own baseline hazard.
 
     Example:
         >>> js.Design(x, monotonic={2: 3}, ancillary={"shape": treated[:, None]})
@@ -100,6 +100,10 @@ class Design:
             total = np.asarray(self.x)[..., self.stand_ins].sum(-1)
             problem = f"The `intercept` columns {self.stand_ins} do not sum to one"
             refuse_rows(total != 1, problem, "Name every level's column.", total)
+        if self.strata is not None and not is_traced(self.strata):
+            labels = np.asarray(self.strata)
+            remedy = "Number the labels with np.unique(return_inverse=True)."
+            refuse_rows(labels != labels.astype("i4"), "`strata` is too large", remedy, labels)
         if self.rows is not None:
             unknown = ~np.isin(self.rows, range(self.x.shape[-2]))
             refuse_rows(unknown, "`rows` is not a row of `x`", "Count from 0.", self.rows)

@@ -123,3 +123,17 @@ def test_other_status_codes_must_name_the_event():
 def test_fits_without_an_optimum_name_the_cause(name, terms, message):
     with pytest.raises(ValueError, match=message):
         js.fit(f"Surv(time, event) ~ {terms}", table(name), js.Cox())
+
+
+@pytest.mark.parametrize(("bands", "tolerance"), [(100, 1e-6), (50, 0.1)])
+def test_time_varying_effects_match_r_exactly_or_in_bands(bands, tolerance, monkeypatch):
+    # coxph(Surv(time, status) ~ karno + tt(karno), veteran,
+    #       tt = function(x, t, ...) x * ns(t, knots = 60, Boundary.knots = c(1, 999)))
+    coef, error = (
+        [-5.8560054e-2, 3.2110252e-2, -0.34291412],
+        [8.4468306e-3, 6.1495487e-2, 0.18995934],
+    )
+    monkeypatch.setattr("jaxsurv.models.bands._EXACT_BANDS", bands)
+    found = js.fit("Surv(time, status) ~ tt(karno, knots=60)", table("veteran"), js.Cox()).summary()
+    assert_allclose((found.estimate - coef) / error, 0, atol=tolerance)
+    assert_allclose(found.std_error, error, rtol=tolerance)

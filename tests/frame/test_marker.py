@@ -97,6 +97,7 @@ def test_missing_values_are_counted_and_any_terms_have_a_slope():
         ("y ~ t", 1, "cannot be told apart"),
         ("age ~ t", 9, "no noise"),
         ("y ~ t + offset(age)", 9, "no other special term"),
+        ("y ~ t + (t | id)", 9, "on their own"),
         ("t + age", 9, "before a ~"),
     ],
 )

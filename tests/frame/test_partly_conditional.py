@@ -64,6 +64,8 @@ def test_a_landmark_is_a_visit_with_values_carried_forward_and_no_new_marker(fit
     assert_allclose([found.value, found.std_error], [wanted.value[-2:], wanted.std_error[-2:]])
     assert list(found.to_frame().id) == [2, 2, 4, 4]
     assert len(fit.predict(landmark=800)) == 312
+    with pytest.warns(js.JaxsurvWarning, match="after every fitted visit"):
+        fit.predict(history, landmark=9000)
     with pytest.warns(js.JaxsurvWarning, match="no visit by 100 of subject 4,"):
         risk = fit.predict(history[(history.id == 2) | (history.day > 0)], landmark=100).risk(365)
     assert np.isnan(risk.value).tolist() == [False, True]

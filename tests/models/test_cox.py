@@ -163,3 +163,8 @@ def test_kaplan_meier_from_traced_arrays_is_that_of_a_table(x64):
         [fit.survival(times).value[0], fit.rmst(times).value[0]],
     )
     assert law.median() == fit.median().value
+
+
+def test_strata_that_would_be_merged_by_overflow_are_refused():
+    with pytest.raises(ValueError, match="`strata` is too large in row 2"):
+        js.Design(np.zeros((2, 1)), strata=[0, 2**32])

@@ -173,7 +173,9 @@ class StepFit:
 
     def at_risk(self, stratum: int, times: np.ndarray) -> np.ndarray:
         """The total risk of a stratum's rows that are under observation at some times."""
-        own = self._points(stratum)
+        own, start = self._points(stratum), self.spans[0][stratum]
+        # At the start of follow-up, count those who enter then.
+        times = np.where(np.isclose(times, start, TIE_TOLERANCE, 0), start * _SLACK**3, times)
         found = own.start + np.searchsorted(self.at.sets.time[own], times / _SLACK)
         return np.where(found < own.stop, self.at.sums.take(found, mode="clip").clip(0), 0)
 

@@ -74,7 +74,6 @@ class Nodes:
         levels = rows.state.at(rows.fit.position(self._strata[:, None], 0, counts))
         with precision(float):
             alive = _survival.on_host(self._ratios, self._rules, levels)[:, None, :times]
+        begun = np.max(levels[..., :times], axis=1, keepdims=True) > 0
         with np.errstate(divide="ignore"):
-            return np.where(
-                levels.any(axis=1, keepdims=True)[..., :times], -np.log(alive.clip(0, 1)), 0
-            )
+            return np.where(begun, -np.log(alive.clip(0, 1)), 0)

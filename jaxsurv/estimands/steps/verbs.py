@@ -150,7 +150,9 @@ def _area(view: View, horizons: np.ndarray) -> np.ndarray:
 def _windows(view: View, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Curves x times x ends of boxes: counts, and the factors that turn H there into a hazard."""
     start, end, _ = (a[..., None] for a in view.spans)
-    reach = bandwidth(view.fit) * _BOXES
+    # Near the start, where hazards change fastest, the kernel narrows to stay almost symmetric.
+    widest = bandwidth(view.fit)
+    reach = np.clip(times[:, None] - start, widest / 4, widest) * _BOXES
     low, high = (np.clip(times[:, None] + sign * reach, start, end) for sign in (-1, 1))
     with np.errstate(divide="ignore", invalid="ignore"):
         signs = _BOXES / ((high - low) @ _BOXES)[..., None]
