@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsurv.messages import listing, refuse_rows
 from jaxsurv.numerics.precision import as_array, is_traced
-from jaxsurv.numerics.segments import chosen
+from jaxsurv.numerics.segments import library
 
 #: Times that differ by less than this share of their size are one time, rounded in two ways.
 TIE_TOLERANCE = 2e-10
@@ -70,8 +70,7 @@ class Surv:
         rules = [_finite_time(time, name("time"))]
         if entry is not None:
             rules += _entry_rules(entry, (entry >= time) & (entry != 0), name, "time")
-        with np.errstate(invalid="ignore"):
-            upper = chosen(xp.asarray(observed), time, np.inf)
+        upper = _upper(time, observed)
         self._set(xp, rules, miscoded, entry, time, upper, has_intervals=False)
 
     @classmethod
@@ -103,7 +102,7 @@ class Surv:
     @classmethod
     def unchecked(cls, time: Any, event: Any, entry: Any = None) -> "Surv":
         """Right-censored rows from arrays that are known to be valid."""
-        return cls.tree_unflatten(False, (entry, time, chosen(event, time, np.inf)))
+        return cls.tree_unflatten(False, (entry, time, _upper(time, event)))
 
     def _set(
         self, xp: Any, rules: list[_Rule], invalid: Any, *bounds: Any, has_intervals: bool
@@ -155,6 +154,15 @@ class Surv:
         self.entry, self.lower, self.upper = bounds
         self.has_intervals = has_intervals
         return self
+
+
+def _upper(time: Any, event: Any) -> Any:
+    """The time of an event, or else infinity."""
+    xp = library(time, event)
+    if xp is not np or not time.all():
+        return xp.where(event, time, xp.asarray(np.inf, time.dtype))
+    with np.errstate(divide="ignore"):
+        return time / event  # Several times faster than `where`.
 
 
 def _namer(names: Mapping[str, str] | None) -> Any:

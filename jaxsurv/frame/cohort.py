@@ -1,6 +1,5 @@
 """The visits behind a partly conditional fit, checked against their subjects' follow-up."""
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,10 +70,10 @@ class Cohort(NamedTuple):
         return cls(timeline, y, usable & ~late)
 
     def keep(self, rows: np.ndarray, columns: Columns, inputs: list[str], history: Any) -> "Cohort":
-        """With the fitted rows marked, and a copy of what predictions read."""
+        """With the fitted rows marked, and what predictions read."""
         everything = self.usable.all()
         kept: dict[str, Column] = {
-            name: copy.deepcopy(columns[name]) if everything else columns[name][self.usable]
+            name: columns[name] if everything else columns[name][self.usable]
             for name in history.needs(inputs, landmark=True)
         }
         return self._replace(fitted=slice(None) if rows.all() else rows, columns=kept)

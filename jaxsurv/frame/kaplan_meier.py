@@ -15,6 +15,7 @@ from jaxsurv.frame.problem import prepare
 from jaxsurv.frame.records import Job
 from jaxsurv.frame.specification import Population
 from jaxsurv.frame.step_curves import Baselines, RowCurves, StepMarginal, StepPredictions
+from jaxsurv.frame.tally import tallied
 from jaxsurv.frame.uncertainty import IntervalMethod, delta_interval
 from jaxsurv.messages import warn
 from jaxsurv.nonparametric.hazard import Hazard
@@ -32,8 +33,9 @@ class KaplanMeierFit(Predicting, RowCurves):
     def __init__(self, job: Job) -> None:
         Predicting.__init__(self, job)
         self._strata_of = job.problem.specification.predictors[""].strata
+        records = job.records if job.robust else tallied(job.records)
         steps = StepFit(
-            job.records,
+            records,
             np.zeros(0),
             np.zeros((0, 0)),
             job.robust,
@@ -44,7 +46,8 @@ class KaplanMeierFit(Predicting, RowCurves):
         keys = pd.DataFrame(index=[0]) if self._strata_of is None else self._strata_of.keys
         baselines = Baselines(steps, hazards)
         RowCurves.__init__(self, self._specification, baselines, steps.origin(), keys, "")
-        self._steps, self._group = steps, job.records.x.strata
+        self._steps, self._group = steps, records.x.strata
+        self._sizes = [self.rows] if self._group is None else np.bincount(job.records.x.strata)
         if job.records.y.entry is not None:
             self._check_entries()
 
@@ -74,18 +77,18 @@ class KaplanMeierFit(Predicting, RowCurves):
     def summary(self, level: float = 0.95, method: IntervalMethod = "equal_tailed") -> pd.DataFrame:
         """For each group: its rows, its events (with their weights), and its median."""
         at, median = self._steps.at, self.median()
-        group = np.zeros(self.rows, int) if self._group is None else self._group
+        group = np.zeros(len(at.weights), int) if self._group is None else self._group
         events = group_sums(at.events, group, len(self))
         low, high = median.interval(level, method)
-        columns = {"rows": np.bincount(group), "events": events, "median": median.value}
+        columns = {"rows": self._sizes, "events": events, "median": median.value}
         return pd.DataFrame(columns | {"conf_low": low, "conf_high": high}, self._index)
 
     def table(self, level: float = 0.95, method: IntervalMethod = "equal_tailed") -> pd.DataFrame:
         """The whole curves: a row for each group and each time at which it has events."""
         hazard = self._steps.hazard
         (_, time, stratum), (deaths, survivors) = hazard.steps, hazard.table
-        alive = np.exp(-hazard.total[1:])
-        error = np.sqrt(hazard.variance[1:]) * alive
+        alive, error = np.negative(hazard.total[1:]), np.sqrt(hazard.variance[1:])
+        error *= np.exp(alive, out=alive)
         error[alive == 0] = np.nan
         low, high = delta_interval(alive, error, level, "survival", method)
         values = {"time": time, "at_risk": deaths + survivors, "events": deaths, "survival": alive}

@@ -21,7 +21,7 @@ class Predicting(Report):
 
     def __init__(self, job: Job) -> None:
         problem = job.problem
-        self._specification, self._population = problem.specification, problem.population.copy()
+        self._specification, self._population = problem.specification, problem.population
         self._notes = problem.notes
         self._visits = {} if problem.visits is None else problem.visits.columns
         self.model = problem.specification.whole_model
@@ -94,8 +94,6 @@ class Predicting(Report):
         if weights is not None:
             table = Table(pd.DataFrame(index=population.labels) if data is None else data)
             population = population._replace(weights=read_weights(weights, table)[0])
-        if data is not None or weights is not None:
-            population = population.copy()
         return self._marginal(population, at, average, covariates, seed)
 
     def _read(self, data: Any, skip: Any = (), landmark: float | None = None) -> Population:

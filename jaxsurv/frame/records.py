@@ -1,6 +1,5 @@
 """From the rows of a table to the records that the array level fits."""
 
-import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +8,10 @@ from jaxsurv.frame.problem import Problem
 from jaxsurv.inference.data import are_counts, refuse_naive_errors
 from jaxsurv.inference.objective import Records
 from jaxsurv.messages import warn
-from jaxsurv.models.cox import Cox
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.models.partly_conditional import Visits
-from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.precision import cast
-from jaxsurv.outcome import TIE_TOLERANCE, Surv
+from jaxsurv.outcome import TIE_TOLERANCE
 
 
 class Job(NamedTuple):
@@ -50,12 +47,6 @@ class Job(NamedTuple):
         if specification.bands is not None:
             records, source = specification.bands.split(records)
             records = records._replace(cluster=source) if records.cluster is None else records
-        if isinstance(specification.model, Cox | KaplanMeier):
-            # These fits keep their records, which later changes to the user's table must not reach.
-            y = records.y
-            entry, lower, weights = map(copy.copy, (y.entry, y.lower, records.weights))
-            y = Surv.tree_unflatten(y.has_intervals, (entry, lower, y.upper))
-            records = records._replace(y=y, weights=weights)
         return cls(problem, records, robust, source)
 
     @property

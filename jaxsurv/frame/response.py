@@ -84,4 +84,5 @@ class Response(NamedTuple):
                     f"`{part.label}` holds {listing(levels)}. Say which value is the event, as in "
                     f"Surv(time, {part.label} == {listing(levels[-1:])})."
                 )
-        return as_numbers(column, part.label)
+        whole = role == "event" and not isinstance(column, Labels) and column.dtype.kind in "biu"
+        return column if whole else as_numbers(column, part.label)  # type: ignore[return-value]

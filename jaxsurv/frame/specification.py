@@ -1,6 +1,5 @@
 """What a fit has learnt of its formulas, and the rows that it answers for."""
 
-import copy
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,10 +32,6 @@ class Population(NamedTuple):
     def keys(self) -> pd.DataFrame:
         """What tells the rows' curves apart."""
         return pd.DataFrame({self.key: self.labels.to_flat_index()})
-
-    def copy(self) -> "Population":
-        """One that later changes to the user's table cannot reach."""
-        return self._replace(columns=copy.deepcopy(self.columns), weights=copy.copy(self.weights))
 
 
 class Parameter(NamedTuple):

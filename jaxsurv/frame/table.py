@@ -60,7 +60,9 @@ def spelling(level: str) -> str:
 
 
 def is_missing(column: Column) -> np.ndarray:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+    if isinstance(column, Labels):
+        return column.codes < 0
+    return np.isnan(column) if column.dtype.kind == "f" else np.zeros(column.shape, bool)
 
 
 def complete_rows(missing: Mapping[str, np.ndarray], notes: list[str]) -> np.ndarray:
@@ -115,7 +117,7 @@ def as_numbers(column: Column, name: str, remedy: str = "") -> np.ndarray:
 
 
 def read_column(series: pd.Series, name: str) -> Column:
-    """One column, as numbers with NaN where missing, or as labels."""
+    """A copy of one column, as numbers with NaN where missing, or as labels."""
     if series.dtype == object:
         series = series.infer_objects()
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind == "O":
@@ -128,9 +130,11 @@ def read_column(series: pd.Series, name: str) -> Column:
             f"Convert it to a number first, for example {what}."
         )
     if kind in "biu" and not series.hasnans:  # Long identifiers would not survive as floats.
-        return series.to_numpy(getattr(series.dtype, "numpy_dtype", None))
+        return series.to_numpy(getattr(series.dtype, "numpy_dtype", None), copy=True)
     if kind in "biuf":
-        return series.to_numpy(float, na_value=np.nan)
+        if isinstance(series.dtype, np.dtype):
+            return np.array(series, float)
+        return series.to_numpy(float, na_value=np.nan, copy=True)
     declared = isinstance(series.dtype, pd.CategoricalDtype)
     codes, found = (series.cat.codes, series.cat.categories) if declared else pd.factorize(series)
     names = [label(value) for value in found]

@@ -51,6 +51,10 @@ class Hazard:
         return with_zeros(running_sum(values, self.at.sets.stratum)[self.steps.point])
 
     def _of_steps(self, values: np.ndarray) -> np.ndarray:
+        if self.steps.stratum is None:
+            table = np.zeros((len(values) + 1, *values.shape[1:]))
+            np.cumsum(values, axis=0, out=table[1:])
+            return table
         return with_zeros(running_sum(values, self.steps.stratum))
 
     @functools.cached_property
@@ -95,7 +99,7 @@ class Hazard:
         survivors = with_zeros(self.table[1])[self._step_of_point]
         return self.at.sets.dead / np.where(survivors > 0, survivors, np.inf)
 
-    @functools.cached_property
+    @property
     def _step_variance(self) -> np.ndarray:
         """Greenwood's or Aalen's term for each step."""
         if self._product:

@@ -153,6 +153,8 @@ class RiskSets:
 
     def after(self, sums: Any, points: Any) -> Any:
         """From `sums`, the total of the rows that are still at risk after some points."""
+        if self.stratum is None and library(sums, points) is np and len(sums) > 1:
+            return with_rows(sums[1:].take(points, 0, mode="clip"), points == len(sums) - 1, 0)
         following = points + 1
         more = following < len(sums)
         if self.stratum is not None:

@@ -37,7 +37,9 @@ def group_sums(values: Any, group: Any, count: int) -> Any:
 def rows_at(values: Any, index: Any) -> Any:
     """`values[index]`, where an index out of range means the nearest row."""
     if library(values, index) is np:
-        if values.strides[0] == 0:  # One row stands for all, as with weights that were not given.
+        if (
+            values.size and values.strides[0] == 0
+        ):  # One row stands for all, as with weights that were not given.
             return np.broadcast_to(values[0], (*index.shape, *values.shape[1:]))
         return values.take(index, axis=0, mode="clip")
     return jnp.asarray(values).at[index].get(mode="clip", wrap_negative_indices=False)
@@ -96,9 +98,10 @@ def running_sum(values: Any, labels: Any = None, reverse: bool = False) -> Any:
         return running_sum_from(jnp.zeros(values.shape[1:], values.dtype), values, fresh, reverse)
     step = -1 if reverse else 1
     if labels is None:
+        if values.strides == (0,) and values[0] == 1:  # Weights that were not given.
+            first = len(values) if reverse else 1
+            return np.arange(first, first + step * len(values), step, dtype=values.dtype)
         sums = np.empty(values.shape, values.dtype)
-        if values.strides[0] == 0 and values.ndim == 1:
-            return np.multiply(np.arange(1, len(sums) + 1)[::step], values, out=sums)
         return np.cumsum(values[::step], axis=0, out=sums[::step])[::step]
     sums, firsts = np.array(values), np.flatnonzero(starts_of_runs(labels))
     runs = np.stack([firsts, np.append(firsts, len(sums))[1:]], axis=1)

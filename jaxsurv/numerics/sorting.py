@@ -30,11 +30,12 @@ def order_within(values: Any, groups: Any = None, first: Any = None) -> Any:
         width = (int(groups.max()) - lowest).bit_length() + 1
         keys = (keys >> width) + (np.subtract(groups, lowest, dtype=np.int64) << 64 - width)
     # Sorting keys that carry their positions is several times faster than `argsort`.
-    keys = keys & -(2 ** (bits + 1)) | np.arange(len(keys))
+    keys, order = keys & -(2 ** (bits + 1)), np.arange(len(keys))
+    keys |= order
     if first is not None:
-        keys |= np.left_shift(~first, bits, dtype=np.int64)
+        keys |= np.left_shift(~first, bits, dtype=np.int64, out=order)
     keys.sort()
-    order = keys & (2**bits - 1)
+    np.bitwise_and(keys, 2**bits - 1, out=order)
     keys >>= bits + 1
     # Values that agree in the bits that were kept may still be out of order.
     alike = np.zeros(len(keys) + 1, bool)

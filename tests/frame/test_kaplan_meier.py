@@ -130,3 +130,31 @@ def test_an_early_empty_risk_set_is_named():
 def test_refusals(formula, message):
     with pytest.raises(ValueError, match=message):
         js.logrank(formula, table("lung"))
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_many_tied_rows_are_counted_to_the_same_curves(weights):
+    data = messy_cohort(0, rows=20_000, entry=False).assign(w=lambda rows: rows.w.round())
+    sides = "Surv(time, event)", "Surv(start, time, event)"  # Rows with entries are not counted.
+    counted, plain = (
+        js.fit(f"{y} ~ site + strata(I(a > 0))", data, KM, weights=weights) for y in sides
+    )
+    pd.testing.assert_frame_equal(counted.table(), plain.table())
+    pd.testing.assert_frame_equal(counted.summary(), plain.summary())
+    close(counted.logrank(1).statistic, plain.logrank(1).statistic)
+    close(counted.marginal().survival(3).std_error, plain.marginal().survival(3).std_error)
+
+
+@pytest.mark.parametrize("model", [KM, js.Cox()])
+def test_a_fit_does_not_change_with_its_table(model):
+    columns = {
+        name: np.array(column, float) for name, column in messy_cohort(0, entry=False).items()
+    }
+    fits = [
+        js.fit("Surv(start, time, event) ~ site", columns, model, weights=columns["w"])
+        for _ in "ab"
+    ]
+    before = fits[0].marginal().survival(3).to_frame()
+    for column in columns.values():
+        column[:] = 1
+    pd.testing.assert_frame_equal(fits[1].marginal().survival(3).to_frame(), before)
