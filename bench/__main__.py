@@ -17,7 +17,7 @@ from bench import (
     weibull_fit,
 )
 from bench.harness import Table
-from jaxsurv.numerics.batching import cores
+from jaxsurv.numerics.threads import cores
 
 WORKLOADS = {
     "fit": lambda output, options: weibull_fit.main(output, options.rows, options.columns),

@@ -21,6 +21,7 @@ from jaxsurv.messages import warn
 from jaxsurv.nonparametric.hazard import Hazard
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.segments import group_sums
+from jaxsurv.numerics.threads import in_parts, pool
 from jaxsurv.outcome import TIE_TOLERANCE
 
 
@@ -87,12 +88,19 @@ class KaplanMeierFit(Predicting, RowCurves):
         """The whole curves: a row for each group and each time at which it has events."""
         hazard = self._steps.hazard
         (_, time, stratum), (deaths, survivors) = hazard.steps, hazard.table
-        alive, error = np.negative(hazard.total[1:]), np.sqrt(hazard.variance[1:])
-        error *= np.exp(alive, out=alive)
-        error[alive == 0] = np.nan
-        low, high = delta_interval(alive, error, level, "survival", method)
-        values = {"time": time, "at_risk": deaths + survivors, "events": deaths, "survival": alive}
-        values |= {"std_error": error, "conf_low": low, "conf_high": high}
+        total, variance = pool(2).map(lambda name: getattr(hazard, name)[1:], ("total", "variance"))
+        columns = np.empty((5, len(time)))
+
+        def fill(part: slice) -> None:
+            at_risk, alive, error = columns[:3, part]
+            np.add(deaths[part], survivors[part], out=at_risk)
+            np.multiply(np.sqrt(variance[part]), np.exp(-total[part], out=alive), out=error)
+            error[alive == 0] = np.nan
+            columns[3:, part] = delta_interval(alive, error, level, "survival", method)
+
+        in_parts(fill, len(time))
+        values = {"time": time.copy(), "at_risk": columns[0], "events": deaths.copy()}
+        values |= zip(["survival", "std_error", "conf_low", "conf_high"], columns[1:], strict=True)
         keys = {
             f"at_{name}" if name in values else name: pd.Categorical(own, own.unique()).take(
                 stratum

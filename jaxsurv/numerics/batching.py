@@ -1,11 +1,8 @@
 """`vmap` in bounded memory, on every core or device."""
 
-import functools
 import itertools
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -14,16 +11,10 @@ from jax.extend.core import subjaxprs
 
 from jaxsurv.numerics.compiling import FAST_RUN
 from jaxsurv.numerics.precision import at_top_level, is_key, keeps_float64, to_host
+from jaxsurv.numerics.threads import cores, pool
 
 _LARGEST_INTERMEDIATE = 2**26  # Elements, summed over the items that an accelerator runs at once.
 _CHUNK_BYTES = 2**26  # Input that one call of the compiled function takes.
-
-
-def cores() -> int:
-    """The number of CPU cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def on_cpu() -> bool:
@@ -99,7 +90,7 @@ class Batched:
             for output, part in zip(*map(jax.tree.leaves, (outputs, parts)), strict=True):
                 output[start : start + size] = part
 
-        list(_pool(len(lanes)).map(run, starts, itertools.cycle(lanes)))
+        list(pool(len(lanes)).map(run, starts, itertools.cycle(lanes)))
         return outputs
 
     def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
@@ -136,11 +127,6 @@ class Batched:
             jitted = jax.jit(self._map, compiler_options=self._options)
             self._compiled[key] = jitted.lower(mapped, shared).compile()
         return self._compiled[key]
-
-
-@functools.cache
-def _pool(workers: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(workers, thread_name_prefix="jaxsurv")
 
 
 def batched(

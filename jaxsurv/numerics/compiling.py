@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxsurv.numerics.precision import at_top_level
+from jaxsurv.numerics.threads import in_parts
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -59,7 +60,7 @@ def pad(array: Any, size: int, fill: Any = None) -> np.ndarray:
     raw = np.empty(length + _ALIGNMENT, np.uint8)
     skip = -raw.ctypes.data % _ALIGNMENT
     padded = raw[skip : skip + length].view(array.dtype).reshape(shape)
-    padded[: len(array)] = array
+    in_parts(lambda part: np.copyto(padded[part], array[part]), len(array), array[:1].size)
     padded[len(array) :] = array[:1] if fill is None else fill
     return padded
 

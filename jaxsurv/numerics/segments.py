@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsurv.numerics.threads import in_parts
+
 _WIDEST, _STRIP = 32, 16
 
 
@@ -41,7 +43,11 @@ def rows_at(values: Any, index: Any) -> Any:
             values.size and values.strides[0] == 0
         ):  # One row stands for all, as with weights that were not given.
             return np.broadcast_to(values[0], (*index.shape, *values.shape[1:]))
-        return values.take(index, axis=0, mode="clip")
+        if np.ndim(index) != 1 or not values.flags.c_contiguous:
+            return values.take(index, axis=0, mode="clip")
+        rows = np.empty((len(index), *values.shape[1:]), values.dtype)
+        in_parts(lambda part: values.take(index[part], 0, rows[part], "clip"), len(index))
+        return rows
     return jnp.asarray(values).at[index].get(mode="clip", wrap_negative_indices=False)
 
 

@@ -19,8 +19,8 @@ def order_within(values: Any, groups: Any = None, first: Any = None) -> Any:
     """
     if library(values, groups, first) is not np:
         keys = (values,) if groups is None else (groups, values)
-        rows = jnp.arange(len(values), dtype="int32")
-        return jax.lax.sort((*keys, rows), num_keys=len(keys), is_stable=False)[-1]
+        index = jnp.arange(len(values), dtype="int32")
+        return jax.lax.sort((*keys, index), num_keys=len(keys), is_stable=False)[-1]
     values = np.ascontiguousarray(values, float)
     keys, bits = values.view(np.int64), len(values).bit_length()
     if keys.min(initial=0) < 0:  # The bits of negative floats run the other way.
@@ -30,7 +30,8 @@ def order_within(values: Any, groups: Any = None, first: Any = None) -> Any:
         width = (int(groups.max()) - lowest).bit_length() + 1
         keys = (keys >> width) + (np.subtract(groups, lowest, dtype=np.int64) << 64 - width)
     # Sorting keys that carry their positions is several times faster than `argsort`.
-    keys, order = keys & -(2 ** (bits + 1)), np.arange(len(keys))
+    keys = keys & -(2 ** (bits + 1))
+    order: Any = np.arange(len(keys))
     keys |= order
     if first is not None:
         keys |= np.left_shift(~first, bits, dtype=np.int64, out=order)
