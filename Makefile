@@ -17,7 +17,7 @@ lint: $(VENV)/.lint $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench $(PEERS)/nutpie/.ready
+bench: $(VENV)/.bench $(PEERS)/nutpie/.ready $(PEERS)/pycox/.ready
 	$(BIN)/python -m bench
 
 $(BIN)/python:
@@ -32,4 +32,10 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 $(PEERS)/nutpie/.ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet pymc "nutpie==0.16.8" "numpy<2.4"
+	touch $@
+
+# pycox brings PyTorch. SurvSet has the public data sets.
+$(PEERS)/pycox/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet torch pycox SurvSet "pandas<3"
 	touch $@

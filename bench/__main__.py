@@ -12,6 +12,8 @@ from bench import (
     cox_fit,
     kaplan_meier,
     marginal_curves,
+    mtlr_linear,
+    mtlr_neural,
     small_jobs,
     visits,
     weibull_fit,
@@ -29,6 +31,9 @@ WORKLOADS = {
     "visits": lambda output, options: visits.partly_conditional(output, options.subjects),
     "reml": lambda output, options: visits.marker_model(output, options.subjects),
     "km": lambda output, options: kaplan_meier.main(output, options.rows, options.tick),
+    "mtlr": lambda output, options: mtlr_linear.main(output, options.rows),
+    "neural": lambda output, options: mtlr_neural.speed(output),
+    "accuracy": lambda output, options: mtlr_neural.accuracy(output),
     "coverage": lambda output, options: coverage.main(output, options.cohorts),
     "small": lambda output, options: small_jobs.main(output),
 }

@@ -10,12 +10,14 @@ from jaxsurv.distributions.weibull import Weibull
 from jaxsurv.inference.maximize import Result, maximize
 from jaxsurv.inference.newton import newton
 from jaxsurv.inference.objective import Model
-from jaxsurv.inference.status import Status
+from jaxsurv.inference.status import FitError, Status
 from jaxsurv.messages import JaxsurvWarning
 from jaxsurv.models.cox import Cox
 from jaxsurv.models.design import Design
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.models.mixed import MixedResult, past_effects, reml
+from jaxsurv.models.mtlr.model import MTLR, Training
+from jaxsurv.models.mtlr.networks import MLP
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.models.partly_conditional import PartlyConditional, Visits
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
@@ -32,13 +34,16 @@ if TYPE_CHECKING:
     from jaxsurv.frame.kaplan_meier import KaplanMeierFit, logrank
     from jaxsurv.frame.marker import MarkerFit, fit_marker
     from jaxsurv.frame.maximum_likelihood import fit
-    from jaxsurv.frame.report import FitError
+    from jaxsurv.frame.mtlr import MTLRFit, NeuralFit
     from jaxsurv.frame.sampling import Posterior, sample
+    from jaxsurv.frame.training import Trained, train
     from jaxsurv.inference.nuts import Draws, nuts
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "MLP",
+    "MTLR",
     "Cox",
     "CoxFit",
     "Curves",
@@ -54,10 +59,12 @@ __all__ = [
     "KaplanMeier",
     "KaplanMeierFit",
     "Logistic",
+    "MTLRFit",
     "MarkerFit",
     "MixedResult",
     "Mixture",
     "Model",
+    "NeuralFit",
     "Parametric",
     "PartlyConditional",
     "Posterior",
@@ -65,6 +72,8 @@ __all__ = [
     "Result",
     "Status",
     "Surv",
+    "Trained",
+    "Training",
     "Visits",
     "Weibull",
     "batched",
@@ -79,6 +88,7 @@ __all__ = [
     "plots",
     "reml",
     "sample",
+    "train",
 ]
 
 # These need pandas, NumPyro or matplotlib, which load on first use.
@@ -91,7 +101,8 @@ _LAZY = {
     "frame.kaplan_meier": ("KaplanMeierFit", "logrank"),
     "frame.marker": ("MarkerFit", "fit_marker"),
     "frame.maximum_likelihood": ("fit",),
-    "frame.report": ("FitError",),
+    "frame.mtlr": ("MTLRFit", "NeuralFit"),
+    "frame.training": ("Trained", "train"),
     "frame.sampling": ("Posterior", "sample"),
     "inference.nuts": ("Draws", "nuts"),
 }

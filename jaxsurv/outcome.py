@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsurv.messages import listing, refuse_rows
 from jaxsurv.numerics.precision import as_array, is_traced
-from jaxsurv.numerics.segments import library
+from jaxsurv.numerics.segments import chosen, library
 
 #: Times that differ by less than this share of their size are one time, rounded in two ways.
 TIE_TOLERANCE = 2e-10
@@ -98,6 +98,23 @@ class Surv:
         self = object.__new__(cls)
         self._set(xp, rules, False, entry, lower, upper, has_intervals=True)
         return self
+
+    @classmethod
+    def signed(
+        cls, time: Any, status: Any, entry: Any = None, *, names: Mapping[str, str] | None = None
+    ) -> "Surv":
+        """Rows whose status is -1 (left-censored), 0 (right-censored) or 1 (observed)."""
+        name, status = _namer(names), as_array(status)
+        unknown = (status != -1) & (status != 0) & (status != 1)
+        if not is_traced(status):
+            problem, remedy = (
+                f"{name('event')} is not -1, 0 or 1",
+                "Those are left, right and no censoring.",
+            )
+            refuse_rows(np.asarray(unknown), problem, remedy, status)
+        y = cls(time, status != 0, entry, names=names)
+        lower = library(y, status).where(unknown, np.nan, chosen(status != -1, y.lower, 0))
+        return cls.interval(lower, y.upper, y.entry, names=names)
 
     @classmethod
     def unchecked(cls, time: Any, event: Any, entry: Any = None) -> "Surv":
@@ -212,4 +229,6 @@ def _event_message(name: str, event: Any) -> str:
         f"{name} must be 1 or True for an event and 0 or False for censoring, but holds "
         f"{listing(found)}. Say which value is the event, as in "
         f"Surv(time, {name.strip('`')} == {listing(found[-1:])})."
+    ) + " If -1 means left-censored, use js.Surv.signed, or type='signed' in a formula." * (
+        -1 in found
     )

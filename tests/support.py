@@ -120,3 +120,22 @@ def messy_cohort(seed, rows=60, entry=True):
         "w": rng.uniform(0.5, 2, rows),
     }
     return pd.DataFrame(columns)
+
+
+def crossing(seed, rows):
+    """A treatment whose hazard starts high and ends low, with its true curves."""
+    rng = np.random.default_rng(seed)
+    arm, age = rng.integers(2, size=rows), rng.normal(size=rows)
+    law = js.Weibull(np.where(arm, 0.7, 2.0), 10 * np.exp(-0.2 * age))
+    life, censoring = law.quantile(rng.random(rows)), rng.uniform(0, 50, rows)
+    outcome = {"time": np.minimum(life, censoring), "event": life <= censoring}
+    return pd.DataFrame({"arm": arm, "age": age, **outcome}), law
+
+
+def curved(seed, rows):
+    """Features, and outcomes whose risk is not linear in them."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 4))
+    life = rng.weibull(2, rows) * np.exp(0.6 * x[:, 0] * x[:, 1] - 0.3 * x[:, 2] ** 2)
+    censoring = rng.exponential(3, rows)
+    return x, js.Surv(np.minimum(life, censoring), life <= censoring)

@@ -21,6 +21,7 @@ CALLS = {
             js.PartlyConditional(js.Logistic(5)), js.Visits(x, t.round(), x[:, 0]), js.Surv(t, e)
         ).covariance
     ),
+    "mtlr": lambda x, t, e: js.maximize(js.MTLR(5), x, js.Surv(t, e)).params["weights"],
     "marker": lambda x, t, e: js.past_effects(js.reml(x, x, t, e), x, x, t, e, t),
     "nuts": lambda x, t, e: js.nuts(jax.random.key(0), WEIBULL, x, js.Surv(t, e)).params["coef"],
 }

@@ -32,6 +32,14 @@ def test_the_colon_example_prints_both_models_and_saves_four_figures(tmp_path, m
     assert len(list((tmp_path / "figures").glob("*.png"))) == 4
 
 
+def test_the_neural_example_beats_the_linear_model_and_saves_two_figures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(str(ROOT / "examples" / "neural_mtlr.py"))
+    neural, linear = (found[name].evaluate(found["test"]) for name in ("neural", "linear"))
+    assert neural.concordance > linear.concordance + 0.1
+    assert len(list((tmp_path / "figures").glob("*.png"))) == 2
+
+
 def test_the_pbc_example_prints_both_models_and_saves_four_figures(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "pbc_dynamic_prediction.py"))

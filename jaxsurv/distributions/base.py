@@ -193,5 +193,13 @@ class Distribution(ABC):
         """Index the parameters together: `law[:, None].survival(times)` is rows x times."""
         return self._indexed(self.batch_shape, index)
 
+    def with_axis(self) -> Self:
+        """A new last axis on each parameter. Unlike indexing, it leaves shared ones shared."""
+        return jax.tree.map(lambda a: jnp.asarray(a)[..., None] if jnp.ndim(a) else a, self)
+
+    def stacked(self) -> Self:
+        """From the result of a `vmap`: the same, with the mapped axis last among the batch's."""
+        return jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), self)
+
     def _indexed(self, shape: tuple[int, ...], index: Any) -> Self:
         return jax.tree.map(lambda a: pick(a, shape, index), self)

@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from jaxsurv.distributions.mixture import Mixture
-from jaxsurv.estimands.verbs import Verb, ask, with_axis
+from jaxsurv.estimands.verbs import Verb, ask
 from jaxsurv.models.design import Design, Params
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.numerics.batching import Batched
@@ -20,11 +20,10 @@ def _curves(
     model: Parametric, verb: Verb, params: Params, x: Design, points: Array
 ) -> Float[Array, "rows points"]:
     design = model.design(x)
-    predictors = design.predictors(params, points.dtype)
     if verb == "predictor":
-        result = predictors[0][:, None]
+        result = design.predictors(params, points.dtype)[0][:, None]
     else:
-        result = ask(with_axis(model.law(design, predictors)), verb, points[None])
+        result = ask(model.distribution(params, design).with_axis(), verb, points[None])
     return jnp.broadcast_to(result, (len(x), len(points)))
 
 
@@ -52,4 +51,4 @@ def changes(
 @jit("model")
 def predictive(model: Parametric, draws: Params, x: Design) -> Mixture:
     """Each row's distribution, averaged over the draws."""
-    return Mixture(jax.vmap(lambda params: model.distribution(params, x), out_axes=-1)(draws))
+    return Mixture(jax.vmap(lambda params: model.distribution(params, x))(draws).stacked())

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -18,8 +17,3 @@ def ask(law: Distribution, verb: Verb, points: Array) -> Array:
     if verb == "mean":
         return jnp.broadcast_arrays(law.mean(), points)[0]
     return getattr(law, verb)(points)
-
-
-def with_axis(law: Distribution) -> Distribution:
-    """A new last axis on each parameter. Unlike indexing, it leaves shared parameters shared."""
-    return jax.tree.map(lambda a: jnp.asarray(a)[..., None] if jnp.ndim(a) else a, law)

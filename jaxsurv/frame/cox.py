@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import jax
@@ -90,14 +91,10 @@ class CoxModel(Fitted):
             return np.exp(np.einsum("dj,ctj->dct", parameters.draws["coef"], rows[chosen, some]))
 
         def changes(chosen: np.ndarray, some: slice) -> np.ndarray:
-            assert parameters.directions is not None
             directions = parameters.directions[:, : factors.shape[1]]
             return values(chosen, some) * np.einsum("dj,ctj->dct", directions, rows[chosen, some])
 
-        estimate = parameters.directions is not None
-        source = Source(
-            values, changes if estimate else None, max(parameters.size, len(factors.T)), steps=True
-        )
+        source = replace(Source.of(parameters, values, changes), steps=True)
         curves, index = pd.DataFrame({"term": names}), pd.Index(points, name="time")
         return Estimate(
             "Hazard ratio", curves, index, np.ndim(times) == 0, "positive", source, neutral=1

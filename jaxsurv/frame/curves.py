@@ -147,9 +147,7 @@ class Predictions(Curves):
             return np.asarray(values)[:, : len(rows), : len(points[times])]
 
         values, changes = (functools.partial(tile, each) for each in (False, True))
-        if parameters.directions is None:
-            return Source(values, None, parameters.size)
-        return Source(values, changes, len(parameters.directions))
+        return Source.of(parameters, values, changes)
 
     @functools.cached_property
     def lp(self) -> np.ndarray:
@@ -171,6 +169,6 @@ class Predictions(Curves):
         """Each row's distribution; for a posterior, the posterior predictive one."""
         model, draws = self._specification.kernel, self._parameters.draws
         with precision(self._specification.dtype):
-            if self._parameters.directions is not None:
+            if not self._parameters.is_posterior:
                 return to_host(model.distribution(self._parameters.first, self._design))
             return to_host(kernels.predictive(model, draws, self._design))

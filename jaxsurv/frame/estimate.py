@@ -45,6 +45,8 @@ class Estimate:
     _median: Callable[[], "Estimate"] | None = None
     #: For a contrast, the value that means no effect.
     neutral: float | None = None
+    #: Gives `extrapolated` as curves x times, for a model that has such values.
+    _marks: Callable[[], np.ndarray] | None = None
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -59,6 +61,11 @@ class Estimate:
     def is_stepped(self) -> bool:
         """Whether it is a step function, which figures do not interpolate."""
         return self._source.steps
+
+    @functools.cached_property
+    def extrapolated(self) -> np.ndarray | None:
+        """For MTLR: whether each value rests on how its curve is continued past the last cut."""
+        return None if self._marks is None else self._shaped(np.array(self._marks()))
 
     @functools.cached_property
     def _all_values(self) -> np.ndarray:
@@ -162,6 +169,7 @@ class Estimate:
         if not (rows.size and candidates.is_unique and np.isin(group, candidates).all()):
             raise ValueError(f"{reference!r} must pick exactly one reference for each other curve.")
         references = np.flatnonzero(is_reference)[candidates.get_indexer(group[rows])]
+        marks = self._marks
         return replace(
             self,
             name=f"{self.name} {'ratio' if ratio else 'difference'} vs {', '.join(fixed.values())}",
@@ -169,6 +177,7 @@ class Estimate:
             _range="positive" if ratio and self._range != "real" else "real",
             _source=self._source.contrast(rows, references, ratio),
             _median=None,
+            _marks=marks and (lambda: marks()[rows] | marks()[references]),
             neutral=float(ratio),
         )
 
@@ -185,6 +194,8 @@ class Estimate:
             "conf_low": low,
             "conf_high": high,
         }
+        if self.extrapolated is not None and self.extrapolated.any():
+            values["extrapolated"] = self.extrapolated
         if self.points is not None:
             values = {str(self.points.name): np.tile(self.points, curves), **values}
         keys = keys.rename(columns={name: f"at_{name}" for name in values})
@@ -215,6 +226,7 @@ class Estimate:
 
         if median and (self._median is None or self._shape[1] == 1):
             raise ValueError("Median lines can be drawn only on survival and risk curves.")
+        levels = levels if self._source.has_errors else []
         if self._shape[1] == 1:
             return plots.compare({"": self}, levels, ax=ax, save=save)
         medians = self._median().value if median and self._median else None
@@ -230,10 +242,12 @@ class Estimate:
     def __repr__(self) -> str:
         curves, times = self._shape
         heading = f"{self.name}{self._note}"
+        if self.extrapolated is not None and (count := self.extrapolated.sum()):
+            heading += f"; {count} extrapolated past the last cut"
         if curves * times > 60:
             return f"{heading}\n{curves} curves x {times} values; see to_frame() and plot()"
         table = self.to_frame().to_string(index=False, float_format="{:.4g}".format)
-        return f"{heading}; 95% intervals\n{table}"
+        return f"{heading}{'; 95% intervals' * self._source.has_errors}\n{table}"
 
 
 def check_size(shape: tuple[int, ...]) -> None:

@@ -77,10 +77,18 @@ class Fitted(Predicting):
             f"log {name} ~ {formula.split('~')[-1].strip()}" if name else formula
             for name, formula in specification.formulas.items()
         ]
+        size = f"{self.model}: {self._size}"
+        return [*formulas, size, *self._notes, *self._description(), *self._meanings()]
+
+    def _meanings(self) -> list[str]:
+        """How to read the printed table."""
+        specification = self._specification
         model, article = specification.model, "an" if specification.model.effect[0] == "o" else "a"
         meaning = f"exp(coefficient) is {article} {model.effect}"
         notes = [f"{meaning}; see ratios()."]
-        if specification.bands is not None or (len(formulas) > 1 and model.form != "mean"):
+        if specification.bands is not None or (
+            len(specification.formulas) > 1 and model.form != "mean"
+        ):
             notes = [f"{meaning} only for the terms in ratios()."]
         if specification.bands is not None:
             notes.append("tt(x) is how the effect of x changes with time; see hazard_ratio().")
@@ -89,5 +97,4 @@ class Fitted(Predicting):
             notes.append(
                 "mo(x) is the average step; mo(x)[level] is the share of the step up to it."
             )
-        size = f"{self.model}: {self._size}"
-        return [*formulas, size, *self._notes, *self._description(), *notes]
+        return notes

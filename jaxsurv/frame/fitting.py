@@ -1,15 +1,17 @@
 """A maximum-likelihood fit to a table."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
 from jaxsurv.frame.fitted import Fitted
 from jaxsurv.frame.records import Job
-from jaxsurv.frame.report import FitError, wald_table
+from jaxsurv.frame.report import wald_table
 from jaxsurv.frame.uncertainty import Parameters, normal_quantile
 from jaxsurv.inference.maximize import Result
-from jaxsurv.inference.status import Status
+from jaxsurv.inference.status import FitError, Status
 from jaxsurv.messages import listing
 
 
@@ -25,6 +27,14 @@ class Fit(Fitted):
         self.log_likelihood = float(result.log_likelihood)
 
     @property
+    def _errors(self) -> Result:
+        """A result that has the standard errors."""
+        return self.result
+
+    def _covariance(self) -> Any:
+        return self._errors.covariance
+
+    @property
     def coef(self) -> pd.Series:
         """The estimates, by term."""
         return pd.Series(self._specification.flatten(self.result.params), self._terms, name="coef")
@@ -32,12 +42,12 @@ class Fit(Fitted):
     @property
     def covariance(self) -> pd.DataFrame:
         """The covariance behind all standard errors: the sandwich where that applies."""
-        return pd.DataFrame(self.result.covariance, self._terms, self._terms)
+        return pd.DataFrame(self._errors.covariance, self._terms, self._terms)
 
     @property
     def model_covariance(self) -> pd.DataFrame:
         """The inverse of the observed information."""
-        return pd.DataFrame(self.result.model_covariance, self._terms, self._terms)
+        return pd.DataFrame(self._errors.model_covariance, self._terms, self._terms)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimates with Wald tests and intervals.
@@ -47,7 +57,7 @@ class Fit(Fitted):
         """
         estimate = self.coef.to_numpy()
         weight = np.array([parameter.is_weight for parameter in self._specification.parameters])
-        error = self._specification.flatten(self.result.std_error)
+        error = self._specification.flatten(self._errors.std_error)
         error = np.where(weight & ((estimate == 0) | (estimate == 1)), np.nan, error)
         table = wald_table(self.coef, error, level)
         if weight.any():
@@ -61,15 +71,17 @@ class Fit(Fitted):
     def _parameters(self) -> Parameters:
         if not self.converged:
             raise FitError(f"This fit cannot predict. {self._failure()}", self.status)
-        return Parameters.normal(self.result.params, self.result.covariance)
+        return Parameters.point(self.result.params, self._covariance, len(self._terms))
 
     def _failure(self) -> str:
         flagged = self._specification.flatten(self.result.culprit)
         blamed = [p for p, bad in zip(self._specification.parameters, flagged, strict=True) if bad]
-        names = [p.name for p in blamed if p.term and not p.is_weight] or [p.name for p in blamed]
+        names = [p.column or p.name for p in blamed if p.term and not p.is_weight] or [
+            p.name for p in blamed
+        ]
         message = self.status.explanation
         if names:
-            message += f" The terms involved are {listing(names)}."
+            message += f" The terms involved are {listing(dict.fromkeys(names))}."
         if self.status is Status.NOT_UNIQUE and any(p.is_weight for p in blamed):
             message += " If mo() is of whole numbers that skip a value, list its `levels`."
         return message
@@ -77,7 +89,7 @@ class Fit(Fitted):
     def _description(self) -> list[str]:
         if not self.converged:
             return [f"The fit failed. {self._failure()}"]
-        robust = not np.array_equal(self.result.covariance, self.result.model_covariance)
+        robust = not np.array_equal(self._errors.covariance, self._errors.model_covariance)
         errors = "sandwich" if robust else "model-based"
         return [
             f"Log-likelihood {self.log_likelihood:.2f}; {errors} standard errors; 95% intervals"

@@ -92,7 +92,7 @@ class Marginal(Standardised):
             Grid(self._design_at, self._grouping()),
             self._weights,
             self._units,
-            seed if parameters.directions is None else None,
+            seed if parameters.is_posterior else None,
             self._individual,
         )
         self._extra_layers = 0 if self._units is None else len(self._units.size)
@@ -115,17 +115,17 @@ class Marginal(Standardised):
         return groups, self._design(np.tile(self._rows[first], len(self)), points)
 
     def _source(self, verb: Verb, points: np.ndarray) -> Source:
-        directions, points = self._parameters.directions, points.astype(self._specification.dtype)
+        parameters, points = self._parameters, points.astype(self._specification.dtype)
 
         def tile(compute: Any, curves: np.ndarray, times: slice) -> np.ndarray:
             with precision(self._specification.dtype):
                 return compute(verb, curves, padded(points[times]))[..., : len(points[times])]
 
-        values = functools.partial(tile, self._averager.values)
-        if directions is None:
-            return Source(values, None, self._parameters.size)
-        changes = functools.partial(tile, functools.partial(self._averager.changes, directions))
-        return Source(values, changes, len(directions) + self._extra_layers)
+        def changes(*arguments: Any) -> np.ndarray:
+            return self._averager.changes(parameters.directions, *arguments)
+
+        tiles = (functools.partial(tile, each) for each in (self._averager.values, changes))
+        return Source.of(parameters, next(tiles), next(tiles), self._extra_layers)
 
 
 def _grid(at: Mapping[str, Any], inputs: list[str]) -> pd.DataFrame:

@@ -12,10 +12,10 @@ from jaxsurv.frame.coding import Columns, finite_numbers
 from jaxsurv.frame.expressions import Expression
 from jaxsurv.frame.formula import Terms, parse_terms, split
 from jaxsurv.frame.predictor import Predictor
-from jaxsurv.frame.report import FitError, Report, wald_table
+from jaxsurv.frame.report import Report, wald_table
 from jaxsurv.frame.table import Table, as_numbers, complete_rows, is_missing
 from jaxsurv.frame.timeline import Timeline
-from jaxsurv.inference.status import Status
+from jaxsurv.inference.status import FitError, Status
 from jaxsurv.messages import listing
 from jaxsurv.models.mixed import past_effects, reml
 

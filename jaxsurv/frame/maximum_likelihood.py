@@ -7,14 +7,18 @@ from jaxsurv.frame.cox import CoxFit
 from jaxsurv.frame.fitting import Fit
 from jaxsurv.frame.horizons import for_each_horizon
 from jaxsurv.frame.kaplan_meier import KaplanMeierFit
+from jaxsurv.frame.mtlr import MTLRFit, NeuralFit
 from jaxsurv.frame.problem import Problem, prepare
 from jaxsurv.frame.records import Job
-from jaxsurv.frame.report import FitError
 from jaxsurv.inference.maximize import maximize
+from jaxsurv.inference.status import FitError
 from jaxsurv.messages import warn
 from jaxsurv.models.cox import Cox
+from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.precision import precision, to_host
+
+_KINDS: dict[type, type[Fit]] = {Cox: CoxFit, MTLR: MTLRFit}
 
 
 def fit(
@@ -29,6 +33,8 @@ def fit(
     max_steps: int | None = None,
     strict: bool = True,
     dtype: Any = None,
+    validation: Any = None,
+    progress: bool | None = None,
 ) -> Any:
     """Fit a model to a table by maximum likelihood.
 
@@ -43,16 +49,25 @@ def fit(
         optimizer: Any optax optimiser, instead of damped Newton.
         max_steps: The most steps that the optimiser may take.
         strict: If False, a fit that fails warns and has NaN estimates, instead of raising.
-        dtype: float64, except on a TPU, unless float32 is asked for.
+        dtype: float64, except on a TPU or for a neural model, unless another is asked for.
+        validation: For a neural model, a table by which to stop training. By default a share of
+            `data` is held out.
+        progress: For a neural model, whether to show a progress bar.
 
     Returns:
-        A `Fit`, which for a Cox model is a `CoxFit`; a `KaplanMeierFit`; or, for a logistic model
-        with several horizons, `Horizons`.
+        A `Fit`, such as a `CoxFit` or an `MTLRFit`; a `KaplanMeierFit`; a `NeuralFit`; or, for a
+        logistic model with several horizons, `Horizons`.
 
     Raises:
         FitError: If there is no finite, unique optimum. The message names the terms.
     """
     problem = prepare(formula, data, model, ancillary, weights, dtype)
+    specification = problem.specification
+    if getattr(specification.model, "encoder", None) is not None:
+        options = {"optimizer": optimizer, "progress": progress, "dtype": specification.dtype}
+        return NeuralFit(Job.of(problem, robust), validation, **options)
+    if validation is not None:
+        raise ValueError("Only a neural model takes `validation`. A linear MTLR cross-validates.")
     if isinstance(model, KaplanMeier):
         return KaplanMeierFit(Job.of(problem, robust))
 
@@ -60,8 +75,11 @@ def fit(
         job = Job.of(problem, robust)
         with precision(problem.specification.dtype):
             result = maximize(**job.arguments, optimizer=optimizer, max_steps=max_steps)
-        fitted = (CoxFit if isinstance(job.records.model, Cox) else Fit)(job, to_host(result))
-        cluster, size = problem.population.cluster, len(problem.specification.parameters)
+        fitted = _KINDS.get(type(job.records.model), Fit)(job, to_host(result))
+        cluster, size = (
+            problem.population.cluster,
+            len(problem.specification.parameters) or problem.x.width,
+        )
         if not fitted.converged:
             if strict:
                 raise FitError(fitted._failure(), fitted.status)

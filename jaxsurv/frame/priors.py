@@ -11,6 +11,7 @@ from jaxsurv.frame.specification import Specification
 from jaxsurv.inference.priors import check_priors, check_shape
 from jaxsurv.messages import listing
 from jaxsurv.models.coordinates import RegressionPrior
+from jaxsurv.models.mtlr.objective import BASELINE_SCALES, NORMALS
 from jaxsurv.models.priors import Entry
 
 
@@ -71,6 +72,24 @@ def describe_priors(specification: Specification, prior: RegressionPrior) -> pd.
             rows[prefix + labels[column]] = _row(entry, position, subject)
         for entry in part.simplexes:
             rows[f"{prefix}simplex:{labels[entry.covers[0]]}"] = _row(entry, None, "weights")
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["prior", "on", "source"])
+    return table.rename_axis("term")
+
+
+def describe_mtlr_priors(model: Any, given: Mapping[str, Any]) -> pd.DataFrame:
+    """The same for an MTLR, from the means and scales that the user chose."""
+    level, step, own = BASELINE_SCALES
+    walk = f"Normal(0, {level}) + steps of Normal(0, {step}) + Normal(0, {own})"
+    rows = {"baseline": [walk, "log odds of the hazards, less a constant hazard's", "default"]}
+    if model.l2 is not None:
+        rows["weights"] = ["the penalty times the rows", "weights", "user"]
+    subjects = {"coef": "mean log odds ratio per SD", "drift": "its change over follow-up"}
+    for name, (mean, scale) in (NORMALS | dict(given)).items() if model.l2 is None else ():
+        rows[name] = [
+            f"Normal({mean:.4g}, {scale:.4g})",
+            subjects[name],
+            "user" if name in given else "default",
+        ]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["prior", "on", "source"])
     return table.rename_axis("term")
 

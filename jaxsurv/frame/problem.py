@@ -30,6 +30,7 @@ from jaxsurv.messages import listing, refuse_rows
 from jaxsurv.models.bands import Bands
 from jaxsurv.models.cox import Cox
 from jaxsurv.models.design import Design
+from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.precision import widest_type
@@ -57,11 +58,13 @@ def prepare(
     dtype: Any,
 ) -> Problem:
     """Parse the formulas, read and check their columns, and drop incomplete rows."""
-    dtype = widest_type() if dtype is None else np.dtype(dtype)
+    chosen_type, dtype = dtype is not None, widest_type() if dtype is None else np.dtype(dtype)
     if dtype not in (np.float32, np.float64):
         raise ValueError(f"`dtype` must be float32 or float64, got {dtype}.")
     table = Table(data)
     request = Request.parse(formula, model, ancillary or {}, table.names, weights)
+    if getattr(request.model, "encoder", None) is not None and not chosen_type:
+        dtype = np.dtype(np.float32)
     history, response, columns = request.history, request.response, table.read(request.columns)
     missing = {name: is_missing(column) for name, column in columns.items()}
     needed = set(request.covariates)
@@ -110,7 +113,7 @@ def _learn(
     if any(variable.function == "tt" for variable in request.terms[""].variables):
         times = (y.lower - start)[y.event]
     predictors = {n: Predictor.learn(t, columns, rows, times) for n, t in request.terms.items()}
-    if isinstance(model, Cox | KaplanMeier):
+    if isinstance(model, Cox | KaplanMeier | MTLR):
         predictors[""] = replace(predictors[""], intercept=False)
     specification = Specification(
         model, request.formulas, predictors, dtype, request.history, groups=request.groups
@@ -164,7 +167,7 @@ def _check_names(specification: Specification) -> None:
     counts = Counter(parameter.name for parameter in specification.parameters)
     if not counts and isinstance(specification.model, Cox):
         raise ValueError("A Cox model needs a covariate. Without any, use js.KaplanMeier().")
-    if not counts and not isinstance(specification.model, KaplanMeier):
+    if not counts and not isinstance(specification.model, KaplanMeier | MTLR):
         raise ValueError("The formula leaves nothing to estimate. Write `~ 1` for an intercept.")
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise ValueError(f"Two parameters would be named {listing(repeated)}. Rename the column.")

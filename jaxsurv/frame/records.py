@@ -1,5 +1,6 @@
 """From the rows of a table to the records that the array level fits."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from jaxsurv.inference.data import are_counts, refuse_naive_errors
 from jaxsurv.inference.objective import Records
 from jaxsurv.messages import warn
 from jaxsurv.models.logistic import Logistic
+from jaxsurv.models.mtlr.intervals import Support, refuse_blurred_cuts
+from jaxsurv.models.mtlr.likelihood import Ranges
+from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.models.partly_conditional import Visits
 from jaxsurv.numerics.precision import cast
 from jaxsurv.outcome import TIE_TOLERANCE
@@ -41,6 +45,11 @@ class Job(NamedTuple):
             records, robust = model.records(*records[1:]), True
         if isinstance(specification.model, Logistic):
             problem = problem._replace(notes=problem.notes + _check_horizon(problem, records))
+        if isinstance(specification.model, MTLR):
+            records = _place_cuts(records)
+            problem = problem._replace(
+                specification=replace(specification, cuts=records.model.cuts)
+            )
         if robust is None:
             counts = records.weights is None or are_counts(records.weights)
             robust = records.cluster is not None or not counts
@@ -55,6 +64,16 @@ class Job(NamedTuple):
         model, x, y, weights, cluster = self.records
         y = cast(y, self.problem.specification.dtype)
         return dict(model=model, x=x, y=y, weights=weights, cluster=cluster, robust=self.robust)  # noqa: C408
+
+
+def _place_cuts(records: Records) -> Records:
+    model, y = records.model, records.y
+    cuts, weights = model.place_cuts(y, records.weights), records.weights
+    support = Support.of(
+        Ranges.of(cuts, y), np.ones(len(y)) if weights is None else weights, len(cuts)
+    )
+    refuse_blurred_cuts(cuts, support.blurred)
+    return records._replace(model=replace(model, cuts=cuts))
 
 
 def _check_horizon(problem: Problem, records: Records) -> list[str]:

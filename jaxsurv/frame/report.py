@@ -1,4 +1,4 @@
-"""How results print, and how a fit says that it failed."""
+"""How results print."""
 
 import html
 from abc import ABC, abstractmethod
@@ -9,18 +9,9 @@ import pandas as pd
 from scipy.special import chdtrc, ndtr
 
 from jaxsurv.frame.uncertainty import normal_quantile
-from jaxsurv.inference.status import Status
 
 _FORMATS = {"r_hat": "{:.3f}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "p_value": "{:.2g}"}
 _MOST_ROWS = 200
-
-
-class FitError(ValueError):
-    """The data do not determine the model. `status` says why."""
-
-    def __init__(self, message: str, status: Status = Status.NOT_CONVERGED) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Report(ABC):

@@ -9,6 +9,7 @@ from jaxsurv.frame.history import History
 from jaxsurv.frame.response import Response
 from jaxsurv.models.cox import Cox
 from jaxsurv.models.logistic import Logistic
+from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.models.partly_conditional import PartlyConditional
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
@@ -72,7 +73,7 @@ def _unwrap(model: Any) -> tuple[History | None, Any]:
                 'id="id", time="day").'
             )
         history, model = History(model.id.strip(), model.time.strip()), model.model
-    if not isinstance(model, Parametric | Cox | Logistic | KaplanMeier):
+    if not isinstance(model, Parametric | Cox | Logistic | KaplanMeier | MTLR):
         raise TypeError(
             f"`model` must be a model such as js.Cox() or js.Parametric(js.Weibull), got {model!r}."
         )
@@ -93,7 +94,9 @@ def _for_model(terms: Terms, model: Any) -> Terms:
             f"Only js.Cox takes strata() and tt(), not {model}. Use a factor, in the formula or in "
             "`ancillary`."
         )
-    return terms
+    if isinstance(model, MTLR) and (terms.offsets or "mo" in functions):
+        raise ValueError("MTLR takes no offset() or mo(). Use the column as a plain term.")
+    return terms._replace(intercept=True) if isinstance(model, MTLR) else terms
 
 
 def _ancillary_sides(model: Any, ancillary: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from jaxsurv.messages import listing
 from jaxsurv.outcome import Surv
 
 _FORMS = (
-    "Surv(time, event), Surv(start, stop, event), Surv(time, event, type='left') or "
+    "Surv(time, event), Surv(start, stop, event), Surv(time, event, type='left' or 'signed') or "
     "Surv(lower, upper, type='interval2')"
 )
 #: What an incomplete row is given, so that it passes the checks before it is dropped.
@@ -38,7 +38,9 @@ class Response(NamedTuple):
             roles = {"time": "entry", "time2": "time"}
         parts = {roles.get(name, name): part for name, part in given.items()}
         interval_ok = kind == "interval2" and set(parts) - {"entry"} == {"lower", "upper"}
-        if len(parts) != len(given) or not (interval_ok or kind in ("right", "left", "counting")):
+        if len(parts) != len(given) or not (
+            interval_ok or kind in ("right", "left", "signed", "counting")
+        ):
             raise ValueError(f"{left.label} is not one of {_FORMS}.")
         return cls(parts, kind)
 
@@ -69,6 +71,10 @@ class Response(NamedTuple):
         names = {role: part.label for role, part in self.parts.items()}
         if self.kind == "interval2":
             return Surv.interval(**values, names=names)
+        if self.kind == "signed":
+            return Surv.signed(
+                values["time"], values.get("event", 1), values.get("entry"), names=names
+            )
         y = Surv(**values, names=names)
         if self.kind == "left":
             return Surv.interval(np.where(y.event, y.lower, 0), y.lower, y.entry)

@@ -13,20 +13,21 @@ from jaxsurv.estimands.steps.draws import StepPosterior
 from jaxsurv.frame.cox import CoxModel
 from jaxsurv.frame.fitted import Fitted
 from jaxsurv.frame.horizons import for_each_horizon
-from jaxsurv.frame.priors import describe_priors, translate_priors
+from jaxsurv.frame.mtlr import LinearMTLR
+from jaxsurv.frame.priors import describe_mtlr_priors, describe_priors, translate_priors
 from jaxsurv.frame.problem import Problem, prepare
 from jaxsurv.frame.records import Job
-from jaxsurv.frame.report import FitError
+from jaxsurv.frame.training import SECONDS_BEFORE_PROGRESS
 from jaxsurv.frame.uncertainty import IntervalMethod, Parameters, interval_of_draws
 from jaxsurv.inference import nuts
-from jaxsurv.inference.status import Status
+from jaxsurv.inference.status import FitError, Status
 from jaxsurv.messages import listing, warn
 from jaxsurv.models.cox import Cox
+from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.precision import precision, to_host
 
 _MAX_R_HAT, _MIN_ESS, _MIN_DRAWS = 1.01, 400, 4
-_SECONDS_BEFORE_PROGRESS = 5
 
 
 class Posterior(Fitted):
@@ -153,6 +154,20 @@ class CoxPosterior(CoxModel, Posterior):
         return StepPosterior(self._records, coef, self._robust, bands, self._seed)
 
 
+class MTLRPosterior(LinearMTLR, Posterior):
+    """Draws of a linear MTLR's biases and weights."""
+
+    def __init__(self, job: Job, result: nuts.Draws, max_tree_depth: int) -> None:
+        Posterior.__init__(self, job, result, max_tree_depth)
+        self._keep(job)
+
+    def prior_summary(self) -> pd.DataFrame:
+        return describe_mtlr_priors(self._specification.model, self.result.prior.given)
+
+    def _description(self) -> list[str]:
+        return [self._notes_on_cuts(), *super()._description()]
+
+
 def sample(
     formula: str,
     data: Any,
@@ -187,16 +202,17 @@ def sample(
         raise ValueError(f"`draws` must be at least {_MIN_DRAWS}, got {draws}.")
     if isinstance(model, KaplanMeier):
         raise TypeError("Kaplan-Meier curves have no parameters to sample. Use `js.fit`.")
-    delay = 0 if progress else _SECONDS_BEFORE_PROGRESS
+    delay = 0 if progress else SECONDS_BEFORE_PROGRESS
 
     def one(problem: Problem) -> Posterior:
         job, specification = Job.of(problem, robust), problem.specification
+        mtlr = isinstance(specification.model, MTLR)
         bar = tqdm(total=warmup + draws, desc="Sampling", delay=delay, disable=progress is False)
         with precision(specification.dtype), bar:
             result = nuts.nuts(
                 jax.random.key(seed),
                 **job.arguments,
-                priors=translate_priors(specification, priors),
+                priors=priors if mtlr else translate_priors(specification, priors),
                 chains=chains,
                 draws=draws,
                 warmup=warmup,
@@ -207,7 +223,9 @@ def sample(
         _check_status(Status(int(result.status)))
         given = job, to_host(result), max_tree_depth
         cox = isinstance(specification.model, Cox)
-        posterior = CoxPosterior(*given, seed) if cox else Posterior(*given)
+        posterior = (
+            CoxPosterior(*given, seed) if cox else (MTLRPosterior if mtlr else Posterior)(*given)
+        )
         if problems := posterior._problems():
             warn(" ".join(problems))
         return posterior

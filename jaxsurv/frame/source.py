@@ -1,12 +1,12 @@
 """Where an estimate's numbers come from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jaxsurv.frame.uncertainty import IntervalMethod
+from jaxsurv.frame.uncertainty import IntervalMethod, Parameters
 
 #: Takes the positions of some curves and a slice of the times; gives layers x curves x times.
 Tile = Callable[[np.ndarray, slice], np.ndarray]
@@ -28,6 +28,17 @@ class Source:
     limits: Callable[[float, IntervalMethod], Tile] | None = None
     #: Whether the values are step functions of the times or probabilities.
     steps: bool = False
+    #: Whether the uncertainty is known at all. A neural network's is not.
+    has_errors: bool = True
+
+    @classmethod
+    def of(cls, parameters: Parameters, values: Tile, changes: Tile, more: int = 0) -> "Source":
+        """From a smooth model's tiles. `changes` has `more` layers than there are directions."""
+        if parameters.is_posterior:
+            return cls(values, None, parameters.size)
+        if parameters.covariance is None:
+            return cls(values, lambda *tile: values(*tile) * np.nan, 1, has_errors=False)
+        return cls(values, changes, parameters.layers + more)
 
     def select(self, curves: np.ndarray) -> "Source":
         """A source whose curves are copies of these. Each is computed once for a tile."""
@@ -79,4 +90,6 @@ class Source:
             top, bottom = pair(self.values, chosen, times)
             return (own - other * top / bottom) / bottom
 
-        return Source(values, self.changes and changes, self.layers, steps=self.steps)
+        return replace(
+            self, values=values, changes=self.changes and changes, errors=None, limits=None
+        )

@@ -14,7 +14,7 @@ from jaxsurv.frame.predictor import CodedTerm, Predictor
 from jaxsurv.frame.table import Column
 from jaxsurv.models.bands import Bands
 from jaxsurv.models.design import Design
-from jaxsurv.models.logistic import Binary, Logistic
+from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.models.partly_conditional import PartlyConditional
 
 
@@ -41,6 +41,8 @@ class Parameter(NamedTuple):
     key: str  #: Its array in `params`.
     position: tuple[int, ...]  #: Its place in that array.
     term: CodedTerm | None  #: None for an intercept.
+    #: In MTLR, the name of the column that the weight is for.
+    column: str = ""
 
     @property
     def is_weight(self) -> bool:
@@ -60,6 +62,8 @@ class Specification:
     bands: Bands | None = None
     #: For Kaplan-Meier curves, how many of the stratifying variables are not in strata().
     groups: int = 0
+    #: For MTLR, where its cuts were placed.
+    cuts: tuple[float, ...] = ()
 
     @property
     def whole_model(self) -> Any:
@@ -74,7 +78,7 @@ class Specification:
     @property
     def kernel(self) -> Any:
         """The model that gives each row's distribution."""
-        return Binary(self.model.horizon) if isinstance(self.model, Logistic) else self.model
+        return getattr(self.model, "kernel", self.model)
 
     @property
     def inputs(self) -> list[str]:
@@ -89,6 +93,8 @@ class Specification:
     @functools.cached_property
     def parameters(self) -> list[Parameter]:
         """Every parameter, in the order of the flattened `params`."""
+        if isinstance(self.model, MTLR):
+            return self._parameters_by_cut()
         found = []
         for name, predictor in sorted(self.predictors.items()):
             prefix = f"{name}:" if name else ""
@@ -103,6 +109,15 @@ class Specification:
                     for i, level in enumerate(levels[1:])
                 ]
         return found
+
+    def _parameters_by_cut(self) -> list[Parameter]:
+        predictor, cuts = self.predictors[""], [f"[{cut:.10g}]" for cut in self.cuts]
+        columns = list(enumerate(zip(predictor.names, predictor.owners, strict=True)))
+        return [Parameter(f"Intercept{cut}", "bias", (j,), None) for j, cut in enumerate(cuts)] + [
+            Parameter(name + cut, "weights", (j, f), term, name)
+            for j, cut in enumerate(cuts)
+            for f, (name, term) in columns
+        ]
 
     def flatten(self, params: Mapping[str, Any]) -> np.ndarray:
         """The parameters along one last axis."""

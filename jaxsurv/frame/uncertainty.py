@@ -1,8 +1,10 @@
 """Two kinds of uncertainty: posterior draws, and the delta method."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -20,16 +22,32 @@ _SCALES = {
 }
 
 
-class Parameters(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Parameters:
     """A model's parameters, with a leading axis of posterior draws or of one estimate."""
 
-    draws: Mapping[str, np.ndarray]
-    #: For an estimate, rows of flattened parameters whose outer products sum to its covariance.
-    directions: np.ndarray | None = None
+    draws: Mapping[str, Any]
+    is_posterior: bool = True
+    #: Gives an estimate's covariance, which covers the first `estimated` flattened parameters.
+    covariance: Callable[[], Any] | None = None
+    estimated: int = 0
 
     @classmethod
-    def normal(cls, params: Mapping[str, np.ndarray], covariance: Any) -> "Parameters":
-        return cls(jax.tree.map(lambda a: a[None], params), square_root(covariance))
+    def point(cls, params: Any, covariance: Any = None, estimated: int = 0) -> "Parameters":
+        """An estimate. Without `covariance`, its errors are unknown."""
+        return cls(jax.tree.map(lambda a: a[None], params), False, covariance, estimated)
+
+    @functools.cached_property
+    def directions(self) -> np.ndarray:
+        """Rows of flattened parameters whose outer products sum to an estimate's covariance."""
+        assert self.covariance is not None
+        spare = sum(a.size for a in jax.tree.leaves(self.draws)) - self.estimated
+        return np.pad(square_root(self.covariance()), ((0, 0), (0, spare)))
+
+    @property
+    def layers(self) -> int:
+        """The number of draws or of directions."""
+        return self.size if self.is_posterior else self.estimated
 
     @property
     def size(self) -> int:

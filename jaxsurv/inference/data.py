@@ -104,7 +104,11 @@ def prepare(
     cluster = None if cluster is None or not robust else _number_clusters(cluster)
     dtype = float_type(x, y)
     x, y = cast((x, y), dtype)
-    if at_top_level() and hasattr(model, "objective") and _on_host(x):
+    if (
+        at_top_level()
+        and (hasattr(model, "objective") or hasattr(model, "arrange"))
+        and _on_host(x)
+    ):
         size = padded_size(rows)
         weights = pad(
             np.broadcast_to(np.asarray(1 if weights is None else weights, dtype), rows), size, 0
@@ -113,7 +117,8 @@ def prepare(
     elif weights is None:
         weights = np.ones(rows, dtype)
     weights = weights.astype(dtype, copy=False)
-    x, y = model.arrange(x, y, weights) if hasattr(model, "arrange") else (x, y)
+    if hasattr(model, "arrange"):
+        model, x, y = model.arrange(x, y, weights, cluster)
     if cluster is not None:
         many = len(cluster) > _FEW_ROWS and not is_traced(cluster)
         count = round_up(max(int(cluster.max()) + 1, _FEW_ROWS), 1) if many else len(cluster)

@@ -59,6 +59,7 @@ def maximize(
     robust: bool | None = None,
     optimizer: Any = None,
     max_steps: int | None = None,
+    covariance: bool = False,
 ) -> Result:
     """Fit a model by maximum likelihood. Works under `jit`, `vmap` and `grad`.
 
@@ -73,8 +74,12 @@ def maximize(
         optimizer: Any optax optimiser, instead of damped Newton. It minimises the loss per
             event on standardised covariates; Newton steps check and finish its answer.
         max_steps: By default 200 for Newton's method and 20,000 for other optimisers.
+        covariance: Whether to compute it for `MTLR`, where it costs more than the fit. Other
+            models always have it.
     """
     model, data = prepare(model, x, y, weights, cluster, robust, _padded_size)
+    if hasattr(model, "maximize"):
+        return model.maximize(data, optimizer, max_steps, covariance)
     return _maximize(model, data, optimizer, max_steps)
 
 

@@ -25,8 +25,9 @@ class Model(Protocol):
     A model may also define:
 
     - `objective(x, y, weights)`, which returns a faster `Objective`;
-    - `arrange(x, y, weights)`, which returns the `x` and `y` for `objective`. It sees NumPy arrays
-      where the data are concrete, and so can sort them on the host;
+    - `arrange(x, y, weights, cluster)`, which returns the model, `x` and `y` that compiled code
+      gets. It sees NumPy arrays where the data are concrete, and so can sort them on the host;
+    - `maximize(data, optimizer, max_steps, covariance)`, if Newton's method does not suit it;
     - `records(x, y, weights, cluster)`, which returns the `Records` to fit instead.
     """
 
@@ -111,6 +112,10 @@ class Objective(ABC):
     def overflows(self, u: Array) -> Any:
         """Whether a search that stalled at `u` did so on its way to infinity."""
         return False
+
+    def given(self, priors: Mapping[Any, Any]) -> "Objective":
+        """The objective to sample, for one whose `loss` includes its priors."""
+        return self
 
     def cached(self) -> "Objective":
         """The same objective, spending memory so that `loss` is cheap to call many times."""

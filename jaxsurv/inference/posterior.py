@@ -37,7 +37,7 @@ class Target(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, data: Data, priors: Mapping[str, Any]) -> "Target":
-        objective = data.objective(model).cached()
+        objective = data.objective(model).cached().given(priors)
         # With proper priors, data without events still have a posterior.
         status = jnp.where(objective.status == Status.NO_EVENTS.value, 0, objective.status)
         adjustment = None

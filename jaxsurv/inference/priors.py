@@ -27,6 +27,21 @@ class Prior(ABC):
         """`u`, and the log prior density of `z`, up to a constant."""
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class InObjective(Prior):
+    """For an objective whose loss already includes its priors."""
+
+    #: What the user chose of them.
+    given: dict[str, Any]
+
+    def starts(self, objective: Any) -> Array:
+        return objective.start[None]
+
+    def constrain(self, objective: Any, z: Array) -> tuple[Array, Array]:
+        return z, jnp.zeros((), z.dtype)
+
+
 def check_priors(priors: Mapping[str, Any] | None) -> dict[str, Any]:
     """The priors as a dict, if each is a continuous NumPyro distribution."""
     for name, prior in (priors or {}).items():

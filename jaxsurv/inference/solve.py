@@ -141,13 +141,11 @@ def run_newton(
     return Solution(end.u, loss, end.hessian, state.free, status, culprit, end.steps)
 
 
-def _run_optax(objective: Objective, sign: Array | None, optimizer: Any, steps: int) -> Solution:
-    """Let an optax optimiser search; Newton's method then checks the point that it found."""
-    optimizer = optax.with_extra_args_support(optimizer)
-    tolerance = 1e-4 if objective.size.dtype == jnp.float32 else 1e-7
-
-    def loss(u: Array) -> Array:
-        return objective.loss(project(u, sign)) / objective.size
+def follow_optax(
+    loss: Callable[[Array], Array], start: Array, sign: Array | None, optimizer: Any, steps: int
+) -> tuple[Array, Array]:
+    """Where an optax optimiser stops, and after how many steps."""
+    optimizer, tolerance = optax.with_extra_args_support(optimizer), _optax_tolerance(start)
 
     def step(now: tuple[Any, ...]) -> tuple[Any, ...]:
         u, state, _, count = now
@@ -158,12 +156,26 @@ def _run_optax(objective: Objective, sign: Array | None, optimizer: Any, steps: 
         going = jnp.abs(slope).max() > tolerance
         return jnp.where(going, project(u + updates, sign), u), state, going, count + 1
 
-    first = (objective.start, optimizer.init(objective.start), jnp.array(True), jnp.int32(0))
+    first = (start, optimizer.init(start), jnp.array(True), jnp.int32(0))
     u, _, _, count = jax.lax.while_loop(lambda now: now[2] & (now[3] < steps), step, first)
+    return u, count
+
+
+def _optax_tolerance(like: Array) -> float:
+    return 1e-4 if like.dtype == jnp.float32 else 1e-7
+
+
+def _run_optax(objective: Objective, sign: Array | None, optimizer: Any, steps: int) -> Solution:
+    """Let an optax optimiser search; Newton's method then checks the point that it found."""
+
+    def loss(u: Array) -> Array:
+        return objective.loss(project(u, sign)) / objective.size
+
+    u, count = follow_optax(loss, objective.start, sign, optimizer, steps)
     checked = run_newton(objective.derivatives, u, objective.size, sign)
     gap = u - checked.u
     close = matmul(gap, matmul(checked.hessian, gap))
-    missed = ~(close < jnp.maximum(1e-4, 1e3 * tolerance**2 * objective.size))
+    missed = ~(close < jnp.maximum(1e-4, 1e3 * _optax_tolerance(u) ** 2 * objective.size))
     missed &= (checked.status == Status.CONVERGED.value) | ~jnp.isfinite(u).all()
     status = jnp.where(missed, Status.NOT_CONVERGED.value, checked.status)
     return checked._replace(status=status, steps=count)

@@ -19,6 +19,14 @@ class Status(IntEnum):
         return _EXPLANATIONS[self]
 
 
+class FitError(ValueError):
+    """The data do not determine the model. `status` says why."""
+
+    def __init__(self, message: str, status: Status = Status.NOT_CONVERGED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 _EXPLANATIONS = {
     Status.CONVERGED: "A finite, unique optimum was reached.",
     Status.INVALID_DATA: (

@@ -78,7 +78,9 @@ class Cox:
         """The risk sets, under this model's rule for ties."""
         return RiskSets.of(y, strata, weights, self.efron)
 
-    def arrange(self, x: Design, y: Surv, weights: Any) -> tuple[Design, Ranked]:
+    def arrange(
+        self, x: Design, y: Surv, weights: Any, cluster: Any
+    ) -> tuple["Cox", Design, Ranked]:
         """Rank the outcomes, once for a whole fit."""
         sets, few = self.risk_sets(y, x.strata, weights), None
         xp = library(sets)
@@ -86,7 +88,7 @@ class Cox:
             few = self.risk_sets(*jax.tree.map(lambda a: a[::THINNING], (y, x.strata, weights)))
         if xp is np:
             sets, few = sets.for_fitting(), few and few.for_fitting()
-        return _near_origin(x, weights), Ranked(sets, few, ~xp.isnan(y.lower).any())
+        return self, _near_origin(x, weights), Ranked(sets, few, ~xp.isnan(y.lower).any())
 
     def objective(self, x: Design, y: Ranked, weights: Array) -> PartialLikelihood:
         """The partial likelihood in standardised coordinates."""

@@ -108,13 +108,15 @@ class Logistic:
         if self.conditional:
             total -= censoring.at(start)
         weights = xp.where(known, weights * xp.exp(total), 0)
-        return Records(
-            Binary(self.horizon), x, Surv.unchecked(time * 0 + 1, case), weights, cluster
-        )
+        return Records(self.kernel, x, Surv.unchecked(time * 0 + 1, case), weights, cluster)
 
     def distribution(self, params: Params, x: Any) -> Distribution:
         """Each row's distribution, which knows `risk` and `survival` at the horizon only."""
-        return Binary(self.horizon).distribution(params, x)
+        return self.kernel.distribution(params, x)
+
+    @property
+    def kernel(self) -> "Binary":
+        return Binary(self.horizon)
 
 
 @dataclass(frozen=True)

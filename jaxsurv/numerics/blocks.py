@@ -40,7 +40,13 @@ class Blocks:
         """Whether there are enough blocks for a subsample to save time."""
         return self.count >= _THINNING
 
-    def sum(self, summand: Callable[[Take, Array], T], weights: Array, thin: Any = None) -> T:
+    def sum(
+        self,
+        summand: Callable[[Take, Array], T],
+        weights: Array,
+        thin: Any = None,
+        until: Any = None,
+    ) -> T:
         """Add up `summand(take, weights)` over the blocks.
 
         Args:
@@ -48,10 +54,11 @@ class Blocks:
             weights: One per row. Rows past the end, which only fill a block, get zero.
             thin: A boolean, which may be traced: whether to estimate the sum from an evenly
                 spread subsample of about one row in ten.
+            until: If given, blocks that start at or after this row are skipped.
         """
         if self.count == 1:
             return summand(lambda tree: tree, weights)
-        count: Any = self.count
+        count: Any = self.count if until is None else -(-until // self.size)
         stride: Any = 1
         if thin is not None and self.thins:
             few = max(1, self.count // _THINNING)

@@ -1,0 +1,1 @@
+"""Multi-task logistic regression: linear, Bayesian and neural."""
