@@ -18,6 +18,8 @@ from SurvSet.data import SurvLoader
 warnings.simplefilter("ignore")
 #: Columns that are outcomes in disguise, other models' predictions, or known only later.
 LEAKS = ("chapter", "surv2m", "surv6m", "sfdm2", "dnr", "adlp", "adls")
+#: It fixes the censoring time, which the Brier score's weights assume that no feature does.
+LEAKS += ("sample_yr",)
 
 
 def curves(model, cuts, x, times):

@@ -66,7 +66,9 @@ class MTLRModel(Fitted):
 
     def _notes_on_cuts(self) -> str:
         cuts = self.cuts
-        return f"{len(cuts)} cut{'s' * (len(cuts) > 1)} from {cuts[0]:g} to {cuts[-1]:g}"
+        if len(cuts) == 1:
+            return f"1 cut, at {cuts[0]:g}"
+        return f"{len(cuts)} cuts from {cuts[0]:g} to {cuts[-1]:g}"
 
 
 class LinearMTLR(MTLRModel):
@@ -131,7 +133,8 @@ class LinearMTLR(MTLRModel):
         return table.map("{:.3f}".format).rename(columns="{:.4g}".format).rename_axis(columns="cut")
 
     def _meanings(self) -> list[str]:
-        return ["Weights per standard deviation, at up to 8 of the cuts; see weights()."]
+        line = "Weights per standard deviation, at up to 8 of the cuts; see weights()."
+        return [line] if self._spreads.size else []
 
 
 class MTLRFit(LinearMTLR, Fit):

@@ -36,7 +36,9 @@ class Report(ABC):
         return pd.DataFrame({name: spell(name) for name in table}).where(table.notna(), "")
 
     def __repr__(self) -> str:
-        return "\n".join([*self._heading(), "", self._shown().to_string(max_rows=_MOST_ROWS)])
+        shown = self._shown()
+        table = [] if shown.empty else ["", shown.to_string(max_rows=_MOST_ROWS)]
+        return "\n".join([*self._heading(), *table])
 
     def _repr_html_(self) -> str:
         heading = "<br>".join(map(html.escape, self._heading()))

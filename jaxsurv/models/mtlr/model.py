@@ -199,11 +199,9 @@ class MTLR:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cuts", _checked_cuts(self.cuts))
-        for name, value in {
-            "l2": 0 if self.l2 is None else self.l2,
-            "smoothness": self.smoothness,
-        }.items():
-            if not 0 <= value < math.inf:
+        penalties = {"l2": 0 if self.l2 is None else self.l2, "smoothness": self.smoothness}
+        for name, value in penalties.items():
+            if isinstance(value, str) or not 0 <= value < math.inf:
                 raise ValueError(f"`{name}` must be a finite number from 0, got {value!r}.")
         self.kernel  # noqa: B018  It checks the encoder.
 
