@@ -18,7 +18,7 @@ from jaxsurv.numerics.precision import as_array, cast, float_type, keeps_float64
 from jaxsurv.numerics.segments import library, running_sum
 from jaxsurv.outcome import Surv
 
-_MANY_ROWS, _NEAR = 50_000, 30
+_MANY_ROWS, _NEAR = 20_000, 30
 
 
 @dataclass(frozen=True)
