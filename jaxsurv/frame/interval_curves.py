@@ -20,7 +20,7 @@ class IntervalCurves(Curves):
     @property
     def starts(self) -> np.ndarray:
         """Where each interval starts: 0, and then the cuts."""
-        return np.append(0, self._specification.cuts)
+        return np.append([0], self._specification.cuts)
 
     def survival_to_starts(self) -> Estimate:
         """The probability of reaching each interval, which is 1 for the first."""

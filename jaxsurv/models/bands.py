@@ -70,7 +70,7 @@ class Bands(NamedTuple):
         band = np.arange(len(row)) - (ends - counts - first)[row]
         final = np.zeros(len(row), bool)
         final[ends - 1] = True
-        time = np.where(final, y.lower[row], np.append(self.cuts, 0)[band].astype(y.lower.dtype))
+        time = np.where(final, y.lower[row], np.append(self.cuts, [0])[band].astype(y.lower.dtype))
         pieces = design.take(lambda a: a.take(row, axis=0))
         pieces.x -= self.centre
         pieces.x *= self.factors[band]

@@ -89,7 +89,7 @@ class Hazard:
         step = np.cumsum(ends) + (sets.dead & (ends == 0))
         if sets.stratum is None or self.steps.stratum is None:
             return step
-        return np.where(np.append(-1, self.steps.stratum)[step] == sets.stratum, step, 0)
+        return np.where(np.append([-1], self.steps.stratum)[step] == sets.stratum, step, 0)
 
     @functools.cached_property
     def _gain(self) -> np.ndarray:

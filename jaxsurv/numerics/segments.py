@@ -110,7 +110,7 @@ def running_sum(values: Any, labels: Any = None, reverse: bool = False) -> Any:
         sums = np.empty(values.shape, values.dtype)
         return np.cumsum(values[::step], axis=0, out=sums[::step])[::step]
     sums, firsts = np.array(values), np.flatnonzero(starts_of_runs(labels))
-    runs = np.stack([firsts, np.append(firsts, len(sums))[1:]], axis=1)
+    runs = np.stack([firsts, np.append(firsts, [len(sums)])[1:]], axis=1)
     for first, stop in runs[runs[:, 1] > runs[:, 0] + 1].tolist():
         run = sums[first:stop][::step]
         np.add.accumulate(run, out=run)

@@ -93,7 +93,7 @@ def _draw(axes: Any, curve: Curve, colour: Any, labels: Labels, start: float) ->
         axes.plot(curve.censored, heights, "|", color=colour, markersize=6, markeredgewidth=0.9)
     if len(time) > 2 * _MOST_STEPS:  # Steps far narrower than a pixel are merged.
         column = ((time - time[0]) / np.ptp(time) * _MOST_STEPS).astype(int)
-        kept = np.append(0, np.flatnonzero(np.diff(column, append=-1)))
+        kept = np.append([0], np.flatnonzero(np.diff(column, append=-1)))
         time, values = time[kept], values[:, kept]
     if np.isfinite(curve.median):
         ribbons.mark_median(axes, start, curve.median, colour)

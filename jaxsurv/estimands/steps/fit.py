@@ -137,7 +137,7 @@ class StepFit:
         _, time, piece = self.hazard.steps
         assert piece is not None
         rank = np.searchsorted(self.grid, time, "right")
-        return piece.astype(np.int64) * (len(self.grid) + 1) + rank, np.append(-1, piece)
+        return piece.astype(np.int64) * (len(self.grid) + 1) + rank, np.append([-1], piece)
 
     def position(self, stratum: np.ndarray, band: int, count: np.ndarray) -> np.ndarray:
         """The row of the baseline's table, for a piece at a `count`."""
