@@ -76,10 +76,8 @@ def fit(
         with precision(problem.specification.dtype):
             result = maximize(**job.arguments, optimizer=optimizer, max_steps=max_steps)
         fitted = _KINDS.get(type(job.records.model), Fit)(job, to_host(result))
-        cluster, size = (
-            problem.population.cluster,
-            len(problem.specification.parameters) or problem.x.width,
-        )
+        cluster = problem.population.cluster
+        size = len(problem.specification.parameters) or problem.x.width
         if not fitted.converged:
             if strict:
                 raise FitError(fitted._failure(), fitted.status)

@@ -28,7 +28,7 @@ class Descent(NamedTuple):
 def descend(
     evaluate: Callable[[Array], tuple[Array, Array]], start: Array, tolerance: Any, max_steps: int
 ) -> Descent:
-    """Minimise until the gradient's norm is below `tolerance`, halving steps that fail.
+    """Minimise until the gradient's norm is below `tolerance`, shortening steps that fail.
 
     optax's line searches compile for longer, and stall on the rounding error of float32.
     """
