@@ -4,8 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxsurv.distributions.base import Distribution
+from jaxsurv.distributions.effects import Accelerated, Proportional
 from jaxsurv.distributions.exponential import Exponential
+from jaxsurv.distributions.gamma import Gamma, GeneralizedGamma
+from jaxsurv.distributions.gompertz import Gompertz, GompertzMakeham
+from jaxsurv.distributions.loglogistic import LogLogistic
+from jaxsurv.distributions.lognormal import LogNormal
 from jaxsurv.distributions.mixture import Mixture
+from jaxsurv.distributions.piecewise import PiecewiseExponential
+from jaxsurv.distributions.royston_parmar import RoystonParmar
 from jaxsurv.distributions.weibull import Weibull
 from jaxsurv.inference.maximize import Result, maximize
 from jaxsurv.inference.newton import newton
@@ -44,6 +51,7 @@ __version__ = "0.1.0"
 __all__ = [
     "MLP",
     "MTLR",
+    "Accelerated",
     "Cox",
     "CoxFit",
     "Curves",
@@ -54,10 +62,16 @@ __all__ = [
     "Exponential",
     "Fit",
     "FitError",
+    "Gamma",
+    "GeneralizedGamma",
+    "Gompertz",
+    "GompertzMakeham",
     "Horizons",
     "JaxsurvWarning",
     "KaplanMeier",
     "KaplanMeierFit",
+    "LogLogistic",
+    "LogNormal",
     "Logistic",
     "MTLRFit",
     "MarkerFit",
@@ -67,9 +81,12 @@ __all__ = [
     "NeuralFit",
     "Parametric",
     "PartlyConditional",
+    "PiecewiseExponential",
     "Posterior",
     "Predictions",
+    "Proportional",
     "Result",
+    "RoystonParmar",
     "Status",
     "Surv",
     "Trained",

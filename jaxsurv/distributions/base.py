@@ -1,7 +1,6 @@
 """What every lifetime distribution can do, derived from its hazard."""
 
 import functools
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -10,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxsurv.distributions.integrals import integrate_hazard, integrate_survival
 from jaxsurv.distributions.likelihood import Bounds, log_likelihood
-from jaxsurv.numerics.precision import as_array, float_type, keeps_float64
-from jaxsurv.numerics.quadrature import tanh_sinh
+from jaxsurv.distributions.recipe import Recipe, infer_recipe
+from jaxsurv.numerics.compiling import jit
+from jaxsurv.numerics.precision import as_array, at_top_level, float_type, keeps_float64
 from jaxsurv.numerics.roots import increasing_root
-from jaxsurv.numerics.special import log1mexp
+from jaxsurv.numerics.special import log1mexp, safe_log
 from jaxsurv.outcome import Surv
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,18 +24,28 @@ F = TypeVar("F", bound=Callable[..., Any])
 def verb(method: F) -> F:
     """Give a method its parameters and arguments as JAX arrays of one floating-point type."""
 
-    @functools.wraps(method)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        def gather(a: Any) -> Any:
-            if isinstance(a, list):
-                return as_array(a) * 1.0
-            return a if isinstance(a, int | float) else as_array(a)
-
-        given = jax.tree.map(gather, (self, args, kwargs), is_leaf=lambda a: isinstance(a, list))
+    def call(given: Any) -> Any:
         dtype = float_type(given)
         self, args, kwargs = jax.tree.map(lambda a: jnp.asarray(a, dtype), given)
         with jax.numpy_rank_promotion("allow"):
             return method(self, *args, **kwargs)
+
+    compiled = jit()(call)
+
+    def gather(a: Any) -> Any:
+        if isinstance(a, list | int):
+            return (as_array(a) if isinstance(a, list) else a) * 1.0
+        return a if isinstance(a, float) else as_array(a)
+
+    @functools.wraps(method)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if jax.tree_util.all_leaves([self]):
+            raise TypeError(
+                f"{type(self).__name__} must be a pytree. Decorate the class with "
+                "@jax.tree_util.register_dataclass, above @dataclass."
+            )
+        given = jax.tree.map(gather, (self, args, kwargs), is_leaf=lambda a: isinstance(a, list))
+        return (compiled if at_top_level() else call)(given)
 
     return cast(F, keeps_float64(wrapper))
 
@@ -44,30 +55,53 @@ def pick(array: Any, shape: tuple[int, ...], index: Any) -> Any:
     return (jnp if isinstance(array, jax.Array) else np).broadcast_to(array, shape)[index]
 
 
-class Distribution(ABC):
+class Distribution:
     """A distribution of lifetimes, as an immutable pytree whose parameters broadcast.
 
-    A family defines `log_hazard` and `cumulative_hazard`, and may override anything that it has
-    in closed form. To serve in `Parametric`, it also defines `standard` and `ancillary`.
+    A family is a registered dataclass that defines `hazard` or `log_hazard`. It is faster with
+    `cumulative_hazard` too, and may override anything else that it has in closed form.
+
+    In `Parametric`, every field gets a linear predictor. Or the family names those that do in
+    `ancillary`, and has a class method `standard`, which makes the member with unit time scale from
+    their logarithms.
     """
 
-    #: The parameters besides the time scale, in the order that `standard` takes them.
-    ancillary: ClassVar[tuple[str, ...]] = ()
+    #: The fields that may be negative, so that their predictors are not logarithms.
+    unbounded: ClassVar[tuple[str, ...]] = ()
     #: Whether the density at time 0 is finite and positive, whatever the parameters.
     has_events_at_zero: ClassVar[bool] = False
 
-    @classmethod
-    def standard(cls, *predictors: Array) -> Self:
-        """The member with unit time scale, from the logarithms of its ancillary parameters."""
-        raise TypeError(f"{cls.__name__} needs a `standard` class method to be used in a model.")
+    def __init_subclass__(cls) -> None:
+        for name in ("hazard", "log_hazard", "cumulative_hazard"):
+            if name in vars(cls) and not hasattr(vars(cls)[name], "__wrapped__"):
+                setattr(cls, name, verb(vars(cls)[name]))
 
-    @abstractmethod
+    @classmethod
+    def recipe(cls) -> Recipe:
+        """How `Parametric` makes members of this family."""
+        return infer_recipe(cls)
+
+    @property
+    def breaks(self) -> tuple[Any, ...] | None:
+        """The times at which the hazard is not smooth, or None if there are very many."""
+        return ()
+
+    @verb
     def log_hazard(self, time: Any) -> Array:
         """log h(t)."""
+        if type(self).hazard is Distribution.hazard:
+            raise TypeError(f"{type(self).__name__} must define `hazard` or `log_hazard`.")
+        return jnp.log(self.hazard(time))
 
-    @abstractmethod
+    @verb
     def cumulative_hazard(self, time: Any) -> Array:
         """H(t) = -log S(t)."""
+        return integrate_hazard(self, time)
+
+    @verb
+    def log_cumulative_hazard(self, time: Any) -> Array:
+        """log H(t)."""
+        return safe_log(self.cumulative_hazard(time))
 
     def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
         """log h(t) and H(t) for 0 < t < inf, with the hazard multiplied by exp(`log_ratio`).
@@ -99,7 +133,18 @@ class Distribution(ABC):
     @verb
     def log_risk(self, time: Any) -> Array:
         """log P(T <= t)."""
-        return log1mexp(self.cumulative_hazard(time))
+        total = self.cumulative_hazard(time)
+        slight = total < jnp.finfo(total.dtype).eps
+        rest = log1mexp(jnp.where(slight, 1, total))
+        return jnp.where(slight, self.log_cumulative_hazard(time), rest)
+
+    def cdf(self, time: Any) -> Array:
+        """Another name for `risk`."""
+        return self.risk(time)
+
+    def log_cdf(self, time: Any) -> Array:
+        """Another name for `log_risk`."""
+        return self.log_risk(time)
 
     @verb
     def log_density(self, time: Any) -> Array:
@@ -126,12 +171,18 @@ class Distribution(ABC):
         target = jnp.log(jnp.where(inside, total, 1))
 
         def gap(log_time: Array) -> Array:
-            return jnp.log(self.cumulative_hazard(jnp.exp(log_time))) - target
+            return self._log_total_at(log_time) - target
 
         start = self._log_time_near(jnp.exp(target))
         start = jnp.broadcast_to(start, jax.eval_shape(gap, start).shape)
-        root = jnp.exp(increasing_root(gap, jax.lax.stop_gradient(start)))
-        return jnp.where(inside, root, jnp.where(total >= 0, total, jnp.nan))
+        root = increasing_root(gap, jax.lax.stop_gradient(start))
+        never = root == jnp.inf
+        time = jnp.where(never, jnp.inf, jnp.exp(jnp.where(never, 0, root)))
+        return jnp.where(inside, time, jnp.where((total >= 0) & ~jnp.isnan(root), total, jnp.nan))
+
+    def _log_total_at(self, log_time: Array) -> Array:
+        """The function that `inverse_cumulative_hazard` inverts."""
+        return self.log_cumulative_hazard(jnp.exp(log_time))
 
     def _log_time_near(self, total: Array) -> Array:
         """Where the search for `inverse_cumulative_hazard` starts."""
@@ -159,24 +210,28 @@ class Distribution(ABC):
 
     @verb
     def rmst(self, tau: Any) -> Array:
-        """The restricted mean survival time: the area under S from 0 to `tau`.
+        """The restricted mean survival time: the area under S from 0 to `tau`."""
+        return integrate_survival(self, tau)
 
-        Without a closed form it integrates the quantile function, and is NaN if the tail is too
-        heavy for that to converge.
-        """
-        inside = (tau > 0) & (tau < jnp.inf)
-        horizon = jnp.where(inside, tau, 1)
-        total = jnp.where(inside, self.cumulative_hazard(horizon), jnp.where(tau > 0, tau, 1))
-        alive, dead = jnp.exp(-total), -jnp.expm1(-total)
-        x, rest, weights = (a.reshape(-1, *[1] * total.ndim) for a in tanh_sinh(total.dtype))
-        early = dead * x < 0.5
-        totals = jnp.where(
-            early, -jnp.log1p(-jnp.where(early, dead * x, 0)), -jnp.log(alive + dead * rest)
-        )
-        terms = weights * dead * self.inverse_cumulative_hazard(totals)
-        area = terms.sum(axis=0) + horizon * alive
-        unresolved = terms[-1] > jnp.finfo(area.dtype).eps ** 0.6 * area
-        return jnp.where(tau > 0, jnp.where(unresolved, jnp.nan, area), 0 * tau)
+    def remaining(self, time: Any) -> "Distribution":
+        """The distribution of T - `time`, given T > `time`."""
+        from jaxsurv.distributions.conditional import Remaining
+
+        return Remaining(self, time)
+
+    def given(self, time: Any) -> "Distribution":
+        """The distribution of T, given T > `time`. Its times still run from the same origin."""
+        from jaxsurv.distributions.conditional import Delayed
+
+        return Delayed(self.remaining(time), time)
+
+    def _rescaled(self, log_factor: Array) -> "Distribution | None":
+        """The member whose lifetimes are exp(`log_factor`) times as long, if there is one."""
+        return None
+
+    def _multiplied(self, log_factor: Array) -> "Distribution | None":
+        """The member whose hazard is exp(`log_factor`) times as high, if there is one."""
+        return None
 
     @keeps_float64
     def sample(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
@@ -187,7 +242,10 @@ class Distribution(ABC):
     @property
     def batch_shape(self) -> tuple[int, ...]:
         """The shape that the parameters broadcast to."""
-        return np.broadcast_shapes(*map(np.shape, jax.tree.leaves(self)))
+        parts = jax.tree.leaves(self, self._is_inner)
+        return np.broadcast_shapes(
+            *(a.batch_shape if self._is_inner(a) else np.shape(a) for a in parts)
+        )
 
     def __getitem__(self, index: Any) -> Self:
         """Index the parameters together: `law[:, None].survival(times)` is rows x times."""
@@ -195,11 +253,22 @@ class Distribution(ABC):
 
     def with_axis(self) -> Self:
         """A new last axis on each parameter. Unlike indexing, it leaves shared ones shared."""
-        return jax.tree.map(lambda a: jnp.asarray(a)[..., None] if jnp.ndim(a) else a, self)
+        return self._each(
+            lambda law: law.with_axis(), lambda a: jnp.asarray(a)[..., None] if jnp.ndim(a) else a
+        )
 
     def stacked(self) -> Self:
         """From the result of a `vmap`: the same, with the mapped axis last among the batch's."""
         return jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), self)
 
     def _indexed(self, shape: tuple[int, ...], index: Any) -> Self:
-        return jax.tree.map(lambda a: pick(a, shape, index), self)
+        return self._each(lambda law: law._indexed(shape, index), lambda a: pick(a, shape, index))
+
+    def _is_inner(self, node: Any) -> bool:
+        return node is not self and isinstance(node, Distribution)
+
+    def _each(self, inner: Callable[[Any], Any], array: Callable[[Any], Any]) -> Self:
+        """Apply one function to the distributions inside this one, and another to its arrays."""
+        return jax.tree.map(
+            lambda a: (inner if self._is_inner(a) else array)(a), self, is_leaf=self._is_inner
+        )

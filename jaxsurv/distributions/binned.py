@@ -50,6 +50,10 @@ class Binned(Distribution):
     def batch_shape(self) -> tuple[int, ...]:
         return np.shape(self.log_probability)[:-1]
 
+    @property
+    def breaks(self) -> None:
+        return None
+
     def _indexed(self, shape: tuple[int, ...], index: Any) -> Self:
         shape, index = (*shape, len(self.cuts) + 1), (*np.index_exp[index], slice(None))
         return replace(self, log_probability=pick(self.log_probability, shape, index))

@@ -8,7 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsurv.distributions.base import Distribution, verb
-from jaxsurv.distributions.power_law import PowerLaw
+
+
+def _times(value: Array, log_factor: Array) -> Array:
+    """`value * exp(log_factor)`, with a gradient of 0 where that is infinite."""
+    endless = jnp.isinf(value)
+    return jnp.where(endless, value, jnp.where(endless, 0, value) * jnp.exp(log_factor))
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,17 +23,34 @@ class Effect(Distribution):
     baseline: Distribution
     log_factor: Any
 
+    @property
+    def has_events_at_zero(self) -> bool:  # type: ignore[override]
+        return self.baseline.has_events_at_zero
+
+    def simplified(self) -> Distribution:
+        """The same distribution as a member of the baseline's family, if it is one."""
+        baseline = (
+            self.baseline.simplified() if isinstance(self.baseline, Effect) else self.baseline
+        )
+        member = self._member(baseline)
+        return type(self)(baseline, self.log_factor) if member is None else member
+
+    def _member(self, baseline: Distribution) -> Distribution | None:
+        raise NotImplementedError
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Accelerated(Effect):
-    """Lifetimes multiplied by the factor: S(t) = S0(t / factor)."""
+    """Any `baseline` with its lifetimes multiplied: S(t) = S0(t / exp(`log_factor`))."""
 
-    def simplified(self) -> Distribution:
-        """The same distribution as a member of the baseline's family, if it is one."""
-        return (
-            self.baseline.rescaled(self.log_factor) if isinstance(self.baseline, PowerLaw) else self
-        )
+    def _member(self, baseline: Distribution) -> Distribution | None:
+        return baseline._rescaled(self.log_factor)
+
+    @property
+    def breaks(self) -> tuple[Any, ...] | None:
+        own = self.baseline.breaks
+        return own and tuple(time * jnp.exp(self.log_factor) for time in own)
 
     def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
         own_time = time * jnp.exp(-self.log_factor)
@@ -37,40 +59,45 @@ class Accelerated(Effect):
 
     @verb
     def log_hazard(self, time: Any) -> Array:
-        return self.baseline.log_hazard(time * jnp.exp(-self.log_factor)) - self.log_factor
+        return self.baseline.log_hazard(_times(time, -self.log_factor)) - self.log_factor
 
     @verb
     def cumulative_hazard(self, time: Any) -> Array:
-        return self.baseline.cumulative_hazard(time * jnp.exp(-self.log_factor))
+        return self.baseline.cumulative_hazard(_times(time, -self.log_factor))
+
+    @verb
+    def log_cumulative_hazard(self, time: Any) -> Array:
+        return self.baseline.log_cumulative_hazard(_times(time, -self.log_factor))
 
     @verb
     def inverse_cumulative_hazard(self, total: Any) -> Array:
-        return self.baseline.inverse_cumulative_hazard(total) * jnp.exp(self.log_factor)
+        return _times(self.baseline.inverse_cumulative_hazard(total), self.log_factor)
 
     @verb
     def mean(self) -> Array:
-        return self.baseline.mean() * jnp.exp(self.log_factor)
+        return _times(self.baseline.mean(), self.log_factor)
 
     @verb
     def rmst(self, tau: Any) -> Array:
-        return self.baseline.rmst(tau * jnp.exp(-self.log_factor)) * jnp.exp(self.log_factor)
+        return _times(self.baseline.rmst(_times(tau, -self.log_factor)), self.log_factor)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Proportional(Effect):
-    """Hazards multiplied by the factor: h(t) = h0(t) * factor."""
+    """Any `baseline` with its hazard multiplied: h(t) = h0(t) exp(`log_factor`)."""
 
-    def simplified(self) -> Distribution:
-        """The same distribution as a member of the baseline's family, if it is one."""
-        if isinstance(self.baseline, PowerLaw):
-            return self.baseline.rescaled(-self.log_factor / self.baseline.power)
-        return self
+    def _member(self, baseline: Distribution) -> Distribution | None:
+        return baseline._multiplied(self.log_factor)
+
+    @property
+    def breaks(self) -> tuple[Any, ...] | None:
+        return self.baseline.breaks
 
     @verb
     def rmst(self, tau: Any) -> Array:
         simple = self.simplified()
-        return Distribution.rmst(self, tau) if simple is self else simple.rmst(tau)
+        return Distribution.rmst(simple, tau) if isinstance(simple, Effect) else simple.rmst(tau)
 
     def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
         return self.baseline.hazards(time, log_time, log_ratio + self.log_factor)
@@ -81,12 +108,16 @@ class Proportional(Effect):
 
     @verb
     def hazard(self, time: Any) -> Array:
-        return self.baseline.hazard(time) * jnp.exp(self.log_factor)
+        return _times(self.baseline.hazard(time), self.log_factor)
 
     @verb
     def cumulative_hazard(self, time: Any) -> Array:
-        return self.baseline.cumulative_hazard(time) * jnp.exp(self.log_factor)
+        return _times(self.baseline.cumulative_hazard(time), self.log_factor)
+
+    @verb
+    def log_cumulative_hazard(self, time: Any) -> Array:
+        return self.baseline.log_cumulative_hazard(time) + self.log_factor
 
     @verb
     def inverse_cumulative_hazard(self, total: Any) -> Array:
-        return self.baseline.inverse_cumulative_hazard(total * jnp.exp(-self.log_factor))
+        return self.baseline.inverse_cumulative_hazard(_times(total, -self.log_factor))

@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from jaxsurv.distributions.base import verb
 from jaxsurv.distributions.power_law import PowerLaw
+from jaxsurv.distributions.recipe import Recipe
 
 
 @jax.tree_util.register_dataclass
@@ -21,8 +22,8 @@ class Exponential(PowerLaw):
     has_events_at_zero: ClassVar[bool] = True
 
     @classmethod
-    def standard(cls, *predictors: Array) -> Self:
-        return cls(1.0)
+    def recipe(cls) -> Recipe:
+        return cls._recipe(lambda: cls(1.0))
 
     @property
     def power(self) -> Any:
@@ -32,13 +33,15 @@ class Exponential(PowerLaw):
     def log_scale(self) -> Array:
         return -jnp.log(self.rate)
 
-    def rescaled(self, log_factor: Array) -> Self:
+    def _rescaled(self, log_factor: Array) -> Self:
         return type(self)(self.rate * jnp.exp(-log_factor))
 
-    def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
-        log_rate = log_ratio - self.log_scale
-        total = jnp.exp(log_rate + log_time)
-        return jnp.broadcast_to(log_rate, total.shape), total
+    def remaining(self, time: Any) -> Self:
+        return type(self)(self.rate + 0 * time)
+
+    def _logs(self, time: Array, log_time: Array) -> tuple[Array, Array]:
+        log_total = log_time - self.log_scale
+        return jnp.broadcast_to(-self.log_scale, log_total.shape), log_total
 
     @verb
     def rmst(self, tau: Any) -> Array:

@@ -37,10 +37,16 @@ class Mixture(Distribution):
     def batch_shape(self) -> tuple[int, ...]:
         return self._shape[:-1]
 
-    def __getitem__(self, index: Any) -> "Mixture":
-        index = (*np.index_exp[index], slice(None))
-        weights = pick(self.weights, self._shape, index)
-        return Mixture(self.members._indexed(self._shape, index), weights)
+    def _indexed(self, shape: tuple[int, ...], index: Any) -> "Mixture":
+        shape, index = (*shape, self._shape[-1]), (*np.index_exp[index], slice(None))
+        return Mixture(self.members._indexed(shape, index), pick(self.weights, shape, index))
+
+    def with_axis(self) -> "Mixture":
+        return self[..., None]
+
+    @property
+    def breaks(self) -> tuple[Any, ...] | None:
+        return () if self.members.breaks == () else None
 
     def per_member(self, values: Array) -> Array:
         """`values`, with room for the members' axis."""
@@ -93,4 +99,4 @@ class Mixture(Distribution):
 
     def _log_time_near(self, total: Array) -> Array:
         near = self.average(jnp.log(self.members.inverse_cumulative_hazard(self.per_member(total))))
-        return jnp.where(jnp.isinf(near), 0, near)
+        return jnp.where(jnp.isfinite(near), near, 0)

@@ -8,12 +8,23 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.distributions.base import verb
+from jaxsurv.distributions.family import Family
+from jaxsurv.distributions.recipe import Parameter, Recipe
 from jaxsurv.numerics.special import scaled_lower_gamma
 
 
-class PowerLaw(Distribution):
+class PowerLaw(Family):
     """A family with H(t) = (t / scale) ** power, which both kinds of effect keep closed."""
+
+    @classmethod
+    def _recipe(cls, build: Any, *parameters: Parameter) -> Recipe:
+        return Recipe(
+            build,
+            parameters,
+            intercepts=("aft", "ph", "mean"),
+            anchor=lambda law, log_time: law.power * log_time,
+        )
 
     @property
     @abstractmethod
@@ -26,40 +37,25 @@ class PowerLaw(Distribution):
         """The logarithm of the time at which H(t) = 1."""
 
     @abstractmethod
-    def rescaled(self, log_factor: Array) -> Self:
-        """The member whose lifetimes are exp(`log_factor`) times as long."""
+    def _rescaled(self, log_factor: Array) -> Self: ...
 
-    def hazards(self, time: Array, log_time: Array, log_ratio: Any) -> tuple[Array, Array]:
-        log_total = self.power * (log_time - self.log_scale) + log_ratio
-        return jnp.log(self.power) + log_total - log_time, jnp.exp(log_total)
+    def _multiplied(self, log_factor: Array) -> Self:
+        return self._rescaled(-log_factor / self.power)
 
-    def _hazards_anywhere(self, time: Array) -> tuple[Array, Array]:
-        edge = (time <= 0) | (time == jnp.inf)
-        # Entry at time 0 is routine; masking the input too keeps its gradient finite.
-        log_time = jnp.where(edge, self.log_scale, jnp.log(jnp.where(edge, 1, time)))
-        log_hazard, total = self.hazards(time, log_time, 0.0)
-        rising = (self.power > 1) == (time > 0)
-        limit = jnp.where(self.power == 1, log_hazard, jnp.where(rising, jnp.inf, -jnp.inf))
-        log_hazard = jnp.where(edge, jnp.where(time < 0, -jnp.inf, limit), log_hazard)
-        total = jnp.where(edge, jnp.where(time > 0, jnp.inf, 0), total)
-        return self._if_valid(log_hazard), self._if_valid(total)
+    @property
+    def _valid(self) -> Any:
+        return (self.power > 0) & ~jnp.isnan(self.log_scale)
 
-    def _if_valid(self, value: Array) -> Array:
-        return jnp.where((self.power > 0) & ~jnp.isnan(self.log_scale), value, jnp.nan)
+    def _logs(self, time: Array, log_time: Array) -> tuple[Array, Array]:
+        log_total = self.power * (log_time - self.log_scale)
+        return jnp.log(self.power) + log_total - log_time, log_total
 
-    @verb
-    def log_hazard(self, time: Any) -> Array:
-        return self._hazards_anywhere(time)[0]
-
-    @verb
-    def cumulative_hazard(self, time: Any) -> Array:
-        return self._hazards_anywhere(time)[1]
+    def _end(self, late: Array) -> tuple[Any, Any]:
+        return self.log_scale, jnp.where(late, self.power - 1, 1 - self.power)
 
     @verb
     def inverse_cumulative_hazard(self, total: Any) -> Array:
-        edge = (total == 0) | (total == jnp.inf)
-        time = jnp.exp(self.log_scale + jnp.log(jnp.where(edge, 1, total)) / self.power)
-        return self._if_valid(jnp.where(edge, total, time))
+        return self._from_log_time(total, lambda h: self.log_scale + jnp.log(h) / self.power)
 
     @verb
     def log_mean(self) -> Array:

@@ -55,9 +55,16 @@ class Steps(Distribution):
     def batch_shape(self) -> tuple[int, ...]:
         return self._shape[:-1]
 
+    @property
+    def breaks(self) -> None:
+        return None
+
     def _indexed(self, shape: tuple[int, ...], index: Any) -> Self:
         shape, index = (*shape, self._shape[-1]), (*np.index_exp[index], slice(None))
         return replace(self, **{name: pick(a, shape, index) for name, a in self._own.items()})
+
+    def with_axis(self) -> Self:
+        return self[..., None]
 
     @verb
     def log_hazard(self, time: Any) -> Array:

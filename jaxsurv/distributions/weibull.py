@@ -1,13 +1,14 @@
 """The Weibull distribution."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsurv.distributions.power_law import PowerLaw
+from jaxsurv.distributions.recipe import Parameter, Recipe
 from jaxsurv.numerics.precision import keeps_float64
 
 
@@ -22,12 +23,9 @@ class Weibull(PowerLaw):
     shape: Any
     scale: Any
 
-    ancillary: ClassVar[tuple[str, ...]] = ("shape",)
-
     @classmethod
-    def standard(cls, *predictors: Array) -> Self:
-        (log_shape,) = predictors
-        return cls(jnp.exp(log_shape), 1.0)
+    def recipe(cls) -> Recipe:
+        return cls._recipe(lambda shape: cls(jnp.exp(shape), 1.0), Parameter("shape"))
 
     @classmethod
     @keeps_float64
@@ -43,5 +41,5 @@ class Weibull(PowerLaw):
     def log_scale(self) -> Array:
         return jnp.log(self.scale)
 
-    def rescaled(self, log_factor: Array) -> Self:
+    def _rescaled(self, log_factor: Array) -> Self:
         return type(self)(self.shape, self.scale * jnp.exp(log_factor))

@@ -32,7 +32,7 @@ class Fit(Fitted):
         return self.result
 
     def _covariance(self) -> Any:
-        return self._errors.covariance
+        return self.covariance.to_numpy()
 
     @property
     def coef(self) -> pd.Series:
@@ -42,12 +42,17 @@ class Fit(Fitted):
     @property
     def covariance(self) -> pd.DataFrame:
         """The covariance behind all standard errors: the sandwich where that applies."""
-        return pd.DataFrame(self._errors.covariance, self._terms, self._terms)
+        return self._by_terms(self._errors.covariance)
 
     @property
     def model_covariance(self) -> pd.DataFrame:
         """The inverse of the observed information."""
-        return pd.DataFrame(self._errors.model_covariance, self._terms, self._terms)
+        return self._by_terms(self._errors.model_covariance)
+
+    def _by_terms(self, matrix: Any) -> pd.DataFrame:
+        """Knots come last among the parameters, and are not estimated."""
+        terms = self._terms
+        return pd.DataFrame(matrix[: len(terms), : len(terms)], terms, terms)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimates with Wald tests and intervals.

@@ -13,7 +13,7 @@ from jaxsurv.frame.coding import Columns
 from jaxsurv.frame.cohort import Cohort
 from jaxsurv.frame.expressions import Expression
 from jaxsurv.frame.predictor import Predictor, patterns
-from jaxsurv.frame.request import Request
+from jaxsurv.frame.request import Request, takes_intercept
 from jaxsurv.frame.response import Response
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.table import (
@@ -113,7 +113,7 @@ def _learn(
     if any(variable.function == "tt" for variable in request.terms[""].variables):
         times = (y.lower - start)[y.event]
     predictors = {n: Predictor.learn(t, columns, rows, times) for n, t in request.terms.items()}
-    if isinstance(model, Cox | KaplanMeier | MTLR):
+    if not takes_intercept(model):
         predictors[""] = replace(predictors[""], intercept=False)
     specification = Specification(
         model, request.formulas, predictors, dtype, request.history, groups=request.groups

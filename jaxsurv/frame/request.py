@@ -37,7 +37,7 @@ class Request(NamedTuple):
         others = tuple(name for name in names if name not in taken)
         sides = {"": right} | _ancillary_sides(model, ancillary)
         parsed = {name: parse_terms(side, others) for name, side in sides.items()}
-        terms = {name: _for_model(each, model) for name, each in parsed.items()}
+        terms = {name: _for_model(each, model, bool(name)) for name, each in parsed.items()}
         groups = len(parsed[""].variables) if isinstance(model, KaplanMeier) else 0
         formulas = {"": formula, **ancillary}
         self = cls(model, history, formulas, response, terms, _cluster_term(terms), groups)
@@ -80,28 +80,31 @@ def _unwrap(model: Any) -> tuple[History | None, Any]:
     return history, model
 
 
-def _for_model(terms: Terms, model: Any) -> Terms:
+def _for_model(terms: Terms, model: Any, ancillary: bool) -> Terms:
     """The terms as this model reads them, if it can."""
     functions = {variable.function for variable in terms.variables}
     if isinstance(model, KaplanMeier):
         if terms.offsets or functions & {"ns", "mo", "tt"}:
             raise ValueError("Kaplan-Meier curves are for groups. For effects, use js.Cox().")
         return terms._replace(terms=(), strata=(*terms.variables, *terms.strata))
-    if isinstance(model, Cox):
-        return terms._replace(intercept=True)  # The baseline takes its place.
-    if terms.strata or "tt" in functions:
+    if (terms.strata or "tt" in functions) and not isinstance(model, Cox):
         raise ValueError(
             f"Only js.Cox takes strata() and tt(), not {model}. Use a factor, in the formula or in "
             "`ancillary`."
         )
     if isinstance(model, MTLR) and (terms.offsets or "mo" in functions):
         raise ValueError("MTLR takes no offset() or mo(). Use the column as a plain term.")
-    return terms._replace(intercept=True) if isinstance(model, MTLR) else terms
+    return terms if takes_intercept(model) or ancillary else terms._replace(intercept=True)
+
+
+def takes_intercept(model: Any) -> bool:
+    """Whether the main predictor has an intercept, or else the baseline takes its place."""
+    return getattr(model, "has_intercept", isinstance(model, Logistic))
 
 
 def _ancillary_sides(model: Any, ancillary: Mapping[str, str]) -> dict[str, str]:
     family = getattr(model, "family", type(model))
-    known = getattr(family, "ancillary", ())
+    known = getattr(model, "ancillary", ())
     if not isinstance(ancillary, Mapping) or set(ancillary) - set(known):
         raise ValueError(
             f"`ancillary` maps parameters to terms, and {family.__name__} has "

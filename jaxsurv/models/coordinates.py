@@ -41,8 +41,8 @@ class RegressionPrior(Prior):
         for prefix, z in zip(objective.parts, objective.split(objective.start), strict=True):
             for entry in self.parts[prefix].entries:
                 if not entry.unbounded:
-                    value = pick(z, entry.covers)
                     nudge = pick(self.parts[prefix].units, entry.covers) / 8
+                    value = pick(z, entry.covers) * 8 * nudge
                     value = jnp.exp(value) if entry.natural else value
                     inside = to_unconstrained(entry.prior, value, value + nudge, value - nudge)
                     z = z.at[np.array(entry.covers)].set(inside)
@@ -56,15 +56,15 @@ class RegressionPrior(Prior):
         return start[None] + (np.array(directions) @ heads / 8).astype(start.dtype)
 
     def constrain(self, objective: Linear, z: Array) -> tuple[Array, Array]:
-        shares = zip(objective.parts.items(), objective.scalings, objective.split(z), strict=True)
+        parts, shares = list(objective.parts.items()), objective.split(z)
         total = jnp.zeros((), z.dtype)
-        after: list[Array] = []
-        # The main predictor comes last, because its intercept may depend on the others.
-        for (prefix, part), scaling, own in reversed(list(shares)):
-            time_shift = 0 if prefix else objective.time_shift(jnp.concatenate([own, *after]))
-            u, density = _constrain(self.parts[prefix], part, scaling, own, time_shift)
-            total, after = total + density, [u, *after]
-        return jnp.concatenate(after), total
+        # An anchored predictor comes last, because its intercept depends on the others.
+        for a in sorted(range(len(parts)), key=lambda a: a == objective.anchored):
+            shift = objective.time_shift(jnp.concatenate(shares)) if a == objective.anchored else 0
+            (prefix, part), scaling = parts[a], objective.scalings[a]
+            linear, density = _constrain(self.parts[prefix], part, scaling, shares[a], shift)
+            total, shares[a] = total + density, linear / objective.unit(a)
+        return jnp.concatenate(shares), total
 
 
 def _simplex(z: Array) -> tuple[Array, Array]:
@@ -76,7 +76,7 @@ def _simplex(z: Array) -> tuple[Array, Array]:
 def _constrain(
     priors: PredictorPriors, part: Design, scaling: Scaling, z: Array, time_shift: Any
 ) -> tuple[Array, Array]:
-    """One predictor's share of `u`, and its log prior density."""
+    """One predictor's coefficients of its standardised columns, and their log prior density."""
     values, total, columns = z * priors.units, jnp.zeros((), z.dtype), np.arange(len(z))
     bounded, theirs = np.zeros((2, len(z)), bool)
     for entry in priors.entries:

@@ -153,6 +153,11 @@ class Design:
             own["strata"] = take(self.strata)
         return self.replace(**own, ancillary={k: z.take(take) for k, z in self.ancillary.items()})
 
+    def without_patterns(self) -> "Design":
+        """A design whose `spread` does nothing, for predictors that have been spread already."""
+        parts = {name: part.without_patterns() for name, part in self.ancillary.items()}
+        return self.replace(rows=None, ancillary=parts)
+
     @property
     def parts(self) -> dict[str, "Design"]:
         """This design and each ancillary one, by the prefix of their parameters' names."""
@@ -269,7 +274,7 @@ class Design:
     def predictors(self, params: Params, dtype: Any) -> list[Array]:
         """The main predictor and then each ancillary one, with a value for each pattern."""
         known = {name for prefix, part in self.parts.items() for name in part.shapes(prefix)}
-        if unused := set(params) - known:
+        if unused := set(params) - known - {"cuts", "knots"}:
             raise ValueError(f"These covariates have no use for the parameters {sorted(unused)}.")
         return [
             part.predictor(part.matrix(dtype), part.expand(params, prefix, dtype))

@@ -26,6 +26,8 @@ class Linear(Objective):
     design: Design
     weights: Array
     scalings: list[Scaling]
+    #: The number of the predictor that has a `time_shift`.
+    anchored: int | None = None
 
     @property
     def parts(self) -> dict[str, Design]:
@@ -35,20 +37,30 @@ class Linear(Objective):
         """Each predictor's share of `u`."""
         return jnp.split(u, np.cumsum([len(part.sources) for part in self.parts.values()])[:-1])
 
+    def unit(self, number: int) -> Any:
+        """What a change of 1 in `u` is to one of the predictors."""
+        return 1
+
     def time_shift(self, u: Array) -> Any:
-        """What `u` adds to the main intercept, besides centring."""
+        """What `u` adds to the `anchored` intercept, besides centring."""
         return 0
 
     def _linear(self, u: Array) -> Array:
-        """`u` without the `time_shift`."""
+        """The coefficients of the standardised columns."""
         return u
+
+    def _coefficients(self, u: Array) -> list[Array]:
+        """Each predictor's coefficients of the columns as they were given."""
+        shares = zip(self.parts.values(), self.scalings, self.split(self._linear(u)), strict=True)
+        found = []
+        for part, scaling, own in shares:
+            slopes = own / scaling.scale
+            found.append(slopes - jnp.where(part.anchors, matmul(scaling.centre, slopes), 0))
+        return found
 
     def params(self, u: Array) -> "OrderedDict[str, Array]":
         params: OrderedDict[str, Array] = OrderedDict()
-        shares = zip(self.parts.items(), self.scalings, self.split(self._linear(u)), strict=True)
-        for (prefix, part), scaling, own in shares:
-            slopes = own / scaling.scale
-            linear = slopes - jnp.where(part.anchors, matmul(scaling.centre, slopes), 0)
+        for (prefix, part), linear in zip(self.parts.items(), self._coefficients(u), strict=True):
             params.update(part.collapse(linear, prefix))
         return params
 

@@ -14,6 +14,7 @@ from jaxsurv.distributions.base import Distribution, verb
 from jaxsurv.distributions.likelihood import Bounds
 from jaxsurv.inference.objective import Records
 from jaxsurv.models.design import Design, Params
+from jaxsurv.models.origins import Roles
 from jaxsurv.models.regression import Regression
 from jaxsurv.nonparametric.censoring import Censoring, just_before
 from jaxsurv.numerics.precision import float_type, keeps_float64
@@ -126,6 +127,7 @@ class Binary:
     horizon: float
 
     risk_sign: ClassVar[int] = 1
+    roles: ClassVar[Roles] = Roles()
 
     def design(self, x: Any, rows: int | None = None) -> Design:
         design = Design.single(x, rows, "A logistic model")
@@ -137,16 +139,10 @@ class Binary:
         return Regression.of(self, x, y, weights)
 
     def row_log_likelihood(
-        self, design: Design, predictors: Sequence[Array], bounds: Bounds
+        self, design: Design, predictors: Sequence[Array], bounds: Bounds, knots: None
     ) -> Array:
         log_odds = design.spread(predictors[0])
         return jax.nn.log_sigmoid(jnp.where(bounds.exact, log_odds, -log_odds))
-
-    def time_effect(self, ancillary: Sequence[Array]) -> None:
-        return None
-
-    def law(self, design: Design, predictors: Sequence[Array]) -> Distribution:
-        return AtHorizon(design.spread(predictors[0]), self.horizon)
 
     def shift(self, law: Any, change: Array) -> Distribution:
         return AtHorizon(law.log_odds + change, self.horizon)
@@ -154,4 +150,5 @@ class Binary:
     @keeps_float64
     def distribution(self, params: Params, x: Any) -> Distribution:
         design = self.design(x)
-        return self.law(design, design.predictors(params, float_type(params, x)))
+        (predictor,) = design.predictors(params, float_type(params, x))
+        return AtHorizon(design.spread(predictor), self.horizon)

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from numpyro import distributions as dist
 from numpyro.distributions import constraints
 
+from jaxsurv.distributions.recipe import Parameter
 from jaxsurv.inference.priors import check_shape
 from jaxsurv.models.linear import Linear
 from jaxsurv.models.regression import Regression
@@ -84,7 +85,7 @@ def _resolve_part(objective: Linear, prefix: str, given: Mapping[str, Any]) -> P
     units, entries = _units(objective, prefix), []
     for name, columns in groups.items():
         if isinstance(name, str):
-            natural = name == prefix[:-1]
+            natural = name == prefix[:-1] and _parameter(objective, prefix).log
             if natural and not hasattr(given[name].support, "lower_bound"):
                 raise ValueError(
                     f"{name} is positive, so its prior must be, as Gamma is. "
@@ -116,19 +117,28 @@ def pick(vector: Array, columns: Any) -> Array:
 
 def _units(objective: Linear, prefix: str) -> Array:
     part, weights = objective.parts[prefix], objective.weights / objective.weights.sum()
-    spread = objective.scalings[list(objective.parts).index(prefix)].scale
+    number = list(objective.parts).index(prefix)
+    spread = objective.scalings[number].scale
     for j, _ in part.monotonic:
         levels = part.spread(jnp.asarray(part.x[:, j], weights.dtype))
         variance = matmul(weights, (levels - matmul(weights, levels)) ** 2)
         spread = jnp.where(part.sources == j, jnp.where(variance > 1e-9, variance**0.5, 1), spread)
-    return 1 / spread
+    return objective.unit(number) / spread
+
+
+def _parameter(objective: Linear, prefix: str) -> Parameter:
+    assert isinstance(objective, Regression)
+    return objective.model.roles.parameters[list(objective.parts).index(prefix) - 1]
 
 
 def _default_level(objective: Linear, prefix: str) -> Any:
     """The prior of an intercept, at average covariates. For a log time it is that of brms."""
-    if prefix:
-        return dist.Normal(0.0, _ANCILLARY_LEVEL_SCALE)
     assert isinstance(objective, Regression)
+    if prefix:
+        number, parameter = list(objective.parts).index(prefix), _parameter(objective, prefix)
+        level = number == objective.anchored or parameter.time > 0 or parameter.hazard
+        scale = _MAIN_SCALE if level and not parameter.vanishes else _ANCILLARY_LEVEL_SCALE
+        return dist.Normal(objective.origins[number], scale * objective.unit(number))
     design, time = objective.design, objective.y.time
     weights, shift = jnp.where(time > 0, objective.weights, 0), 0.0
     if design.offset is not None:

@@ -1,7 +1,6 @@
 """The objective of any model whose rows depend on a few linear predictors."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -15,6 +14,8 @@ from jaxsurv.inference.head_start import HeadStart
 from jaxsurv.inference.objective import Clusters, by_cluster, data_status, weigh
 from jaxsurv.models.design import Design
 from jaxsurv.models.linear import Linear
+from jaxsurv.models.origins import Roles
+from jaxsurv.models.row_derivatives import Rows, assemble
 from jaxsurv.models.scaling import Scaling, summarise
 from jaxsurv.numerics.blocks import Blocks, Take
 from jaxsurv.numerics.precision import matmul
@@ -22,31 +23,17 @@ from jaxsurv.outcome import Surv
 
 
 class RowModel(Protocol):
-    """What `Regression` asks of a model."""
+    """What `Regression` asks of a model. If one of its `roles` is anchored, it also has `anchor`."""
 
     @property
     def risk_sign(self) -> int: ...
 
+    @property
+    def roles(self) -> Roles: ...
+
     def row_log_likelihood(
-        self, design: Design, predictors: Sequence[Array], bounds: Bounds
+        self, design: Design, predictors: Sequence[Array], bounds: Bounds, knots: Any
     ) -> Array: ...
-
-    def time_effect(self, ancillary: Sequence[Array]) -> Any: ...
-
-
-def _along(function: Callable[[list[Array]], Any], index: int) -> Callable[[list[Array]], Any]:
-    """A function's value, and its derivative as one predictor rises for all rows at once.
-
-    Rows are independent, so that is each row's derivative by its own predictor.
-    """
-
-    def derivative(at: list[Array]) -> Any:
-        def moved(predictor: Array) -> Any:
-            return function([*at[:index], predictor, *at[index + 1 :]])
-
-        return jax.jvp(moved, (at[index],), (jnp.ones_like(at[index]),))
-
-    return derivative
 
 
 @jax.tree_util.register_dataclass
@@ -58,53 +45,126 @@ class Regression(Linear):
     design: Design
     y: Surv
     weights: Array
+    #: The model's knots, if it has any, under their name among the parameters.
+    fixed: dict[str, Array]
     scalings: list[Scaling]
     #: The logarithm of the mean follow-up time.
     log_time: Array
-    start: Array
+    #: Each predictor's start, and what a change of 1 in `u` is to it.
+    origins: Array
+    units: Array
     size: Array
     status: Array
     cache: tuple[list[Array], Bounds] | None = None
 
     @classmethod
     def of(
-        cls, model: RowModel, design: Design, y: Surv, weights: Array, exact: bool = False
+        cls,
+        model: RowModel,
+        design: Design,
+        y: Surv,
+        weights: Array,
+        fixed: dict[str, Array] | None = None,
+        exact: bool = False,
     ) -> "Regression":
         """Standardise the data and find a start; unless `exact`, from a subsample of many rows."""
+        fixed = jax.lax.stop_gradient(fixed or {})
         found = summarise(*jax.lax.stop_gradient((design, y, weights)), model.risk_sign, exact)
         events = jax.lax.stop_gradient(matmul(weights, y.event.astype(weights.dtype)))
         status = data_status(found.finite & jnp.all(weights >= 0), events)
-        zeros = jnp.zeros(design.size, weights.dtype)
-        self = cls(model, design, y, weights, found.scalings, found.log_time, zeros, events, status)
-        level = found.level + self.time_shift(zeros)
-        return replace(self, start=jnp.where(self._main_anchors, level, 0))
+        scalings, knots = found.scalings, next(iter(fixed.values()), None)
+        if _absorbs(model.roles, design):
+            scalings = [scalings[0]._replace(centre=scalings[0].mean), *scalings[1:]]
+        origins = model.roles.origins(found, model.risk_sign, knots)
+        return cls(
+            model, design, y, weights, fixed, scalings, found.log_time, *origins, events, status
+        )
 
     @property
-    def _main_anchors(self) -> np.ndarray:
-        return np.pad(self.design.anchors, (0, len(self.start) - len(self.design.anchors)))
+    def _knots(self) -> Any:
+        return next(iter(self.fixed.values()), None)
+
+    @property
+    def _owners(self) -> np.ndarray:
+        """The predictor of each coordinate."""
+        return np.repeat(range(len(self.parts)), [len(p.sources) for p in self.parts.values()])
+
+    @property
+    def _anchors(self) -> np.ndarray:
+        return np.concatenate([part.anchors for part in self.parts.values()])
+
+    @property
+    def _roots(self) -> np.ndarray:
+        """The coordinates that are square roots of a parameter, so that 0 is an ordinary optimum."""
+        pairs = zip(self.model.roles.parameters, list(self.parts.values())[1:], strict=True)
+        roots = np.array([False, *(p.vanishes and part.constant for p, part in pairs)])
+        return roots[self._owners] & (self.cache is None)
+
+    @property
+    def start(self) -> Array:  # type: ignore[override]
+        levels = jnp.where(self._anchors, (self.origins / self.units)[self._owners], 0)
+        return jnp.where(self._roots, 1, levels)
 
     @property
     def _blocks(self) -> Blocks:
-        return Blocks.of(len(self.weights), len(self.start))
+        return Blocks.of(len(self.weights), self.design.size)
+
+    @property
+    def anchored(self) -> int | None:  # type: ignore[override]
+        number = self.model.roles.anchored
+        return number if (self._anchors & (self._owners == number)).any() else None
+
+    def unit(self, number: int) -> Any:
+        return self.units[number] if number and self.model.roles.has_units else 1
+
+    def _scaled(self, u: Array) -> Array:
+        if self.model.roles.has_units:
+            u = u * self.units[self._owners]
+        if not self._roots.any():
+            return u
+        # The floor keeps the curvature at 0, where the chain rule would give 0 * inf.
+        squares = jnp.where(self._roots, u, 1) ** 2 + jnp.finfo(u.dtype).eps ** 2
+        return jnp.where(self._roots, self.origins[self._owners] + jnp.log(squares), u)
 
     def time_shift(self, u: Array) -> Any:
-        """What `u` adds to the intercept so that it describes the mean follow-up time.
+        """What `u` adds to the anchored intercept so that it describes the mean follow-up time.
 
-        A proportional-hazards intercept describes time 1. If that is far from the data, it is
+        A proportional-hazards intercept describes time 0 or 1. If that is far from the data, it is
         tied to the shape along a narrow curved valley, which this straightens.
         """
-        pairs = zip(self.scalings[1:], self.split(u)[1:], strict=True)
+        pairs = zip(self.scalings[1:], self.split(self._scaled(u))[1:], strict=True)
         typical = [scaling.typical(own) for scaling, own in pairs]
-        effect = self.model.time_effect(typical) if self.design.anchors.any() else None
-        return 0 if effect is None else effect * self.log_time
+        return self.model.anchor(typical, self._knots, self.log_time)  # type: ignore[attr-defined]
 
     def _linear(self, u: Array) -> Array:
-        shift = self.time_shift(u)
-        return u if isinstance(shift, int) else u - jnp.where(self._main_anchors, shift, 0)
+        if self.anchored is None:
+            return self._scaled(u)
+        level = self._anchors & (self._owners == self.anchored)
+        return self._scaled(u) - jnp.where(level, self.time_shift(u), 0)
+
+    def _coefficients(self, u: Array) -> list[Array]:
+        main, *others = super()._coefficients(u)
+        roles, parts = self.model.roles, list(self.parts.values())[1:]
+        if _absorbs(roles, self.design):
+            level = -matmul(self.scalings[0].centre, main)
+            shares = zip(others, roles.parameters, parts, roles.absorbing, strict=True)
+            others = [
+                own + jnp.where(part.anchors, power * level, 0)
+                if parameter.log
+                else own * jnp.exp(power * level)
+                for own, parameter, part, power in shares
+            ]
+        if not self._roots.any():
+            return [main, *others]
+        vanished = self._roots & (u**2 < 10 * jnp.finfo(u.dtype).eps)
+        return self.split(jnp.where(vanished, -jnp.inf, jnp.concatenate([main, *others])))
+
+    def params(self, u: Array) -> Any:
+        return super().params(u) | self.fixed
 
     def _matrices(self, design: Design) -> list[Array]:
         pairs = zip(design.parts.values(), self.scalings, strict=True)
-        return [scaling.standardise(part.matrix(self.start.dtype)) for part, scaling in pairs]
+        return [scaling.standardise(part.matrix(self.size.dtype)) for part, scaling in pairs]
 
     def _predictors(self, design: Design, matrices: list[Array], linear: Array) -> list[Array]:
         shares = zip(design.parts.values(), matrices, self.split(linear), strict=True)
@@ -113,67 +173,38 @@ class Regression(Linear):
     def cached(self) -> "Regression":
         exact = self
         if self._blocks.thins:  # Priors are stated at the means of all rows, not of a subsample.
-            exact = Regression.of(self.model, self.design, self.y, self.weights, exact=True)
+            exact = Regression.of(self.model, self.design, self.y, self.weights, self.fixed, True)
         cache = exact._matrices(self.design), Bounds.of(self.y)
         return replace(exact, status=self.status, cache=cache)
 
     def contributions(self, u: Array) -> Array:
         matrices, bounds = self.cache or (self._matrices(self.design), Bounds.of(self.y))
         predictors = self._predictors(self.design, matrices, self._linear(u))
-        return weigh(self.model.row_log_likelihood(self.design, predictors, bounds), self.weights)
+        values = self.model.row_log_likelihood(self.design, predictors, bounds, self._knots)
+        return weigh(values, self.weights)
 
-    def _row_derivatives(
-        self, linear: Array, take: Take, weights: Array
-    ) -> tuple[list[tuple[int, Array | None]], dict[tuple[int, ...], Array]]:
-        """The columns of some rows, and the derivatives of their contributions.
-
-        Columns come in groups, each with the number of its predictor; None is an intercept.
-        Derivatives are by predictor: () is the value, (0,) a slope and (0, 1) a curvature.
-        """
+    def _rows(self, linear: Array, take: Take, weights: Array) -> Rows:
         design, bounds = self.design.take(take), Bounds.of(take(self.y))
-        matrices = self._matrices(design)
+        matrices, parts = self._matrices(design), list(design.parts.values())
         groups: list[tuple[int, Array | None]] = []
-        for a, (part, matrix) in enumerate(zip(design.parts.values(), matrices, strict=True)):
+        for a, (part, matrix) in enumerate(zip(parts, matrices, strict=True)):
             groups += [(a, None)] * (part.intercept is True)
             groups += [(a, part.spread(matrix))] * (part.width > 0)
-
-        def rows(at: list[Array]) -> Array:
-            return self.model.row_log_likelihood(design, at, bounds)
-
         predictors = self._predictors(design, matrices, linear)
-        found: dict[tuple[int, ...], Array] = {}
-        for a, b in itertools.combinations_with_replacement(range(len(predictors)), 2):
-            (value, found[(a,)]), (_, found[a, b]) = _along(_along(rows, a), b)(predictors)
-            found.setdefault((), value)
-        return groups, {key: weigh(values, weights) for key, values in found.items()}
+        if len(parts) > 2:  # Only then may the slopes be taken in reverse, which is row by row.
+            predictors = [part.spread(p) for part, p in zip(parts, predictors, strict=True)]
+            design = design.without_patterns()
+
+        def function(at: list[Array]) -> Array:
+            return self.model.row_log_likelihood(design, at, bounds, self._knots)
+
+        return Rows(function, predictors, groups, weights)
 
     def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
         linear = self._linear(u)
-
-        def summand(take: Take, weights: Array) -> tuple[Array, list[Array], list[list[Array]]]:
-            groups, rows = self._row_derivatives(linear, take, weights)
-            stacked, place = jnp.stack(list(rows.values())), list(rows).index
-            totals = stacked.sum(axis=1, keepdims=True)
-            moments = [totals if z is None else matmul(stacked, z.T) for _, z in groups]
-
-            def block(i: int, j: int) -> Array:
-                (a, left), (b, right) = groups[i], groups[j]
-                if left is None:
-                    return moments[j][place((a, b))][None]
-                if right is None:
-                    return moments[i][place((a, b))][:, None]
-                return matmul(left, right.T * rows[a, b][:, None])
-
-            gradient = [moment[place((a,))] for moment, (a, _) in zip(moments, groups, strict=True)]
-            upper = [[block(i, j) for j in range(i, len(groups))] for i in range(len(groups))]
-            return totals[place(()), 0], gradient, upper
-
-        value, gradients, upper = self._blocks.sum(summand, self.weights, thin)
-        order = range(len(upper))
-        hessian = jnp.block(
-            [[upper[i][j - i] if i <= j else upper[j][i - j].T for j in order] for i in order]
+        value, gradient, hessian = assemble(
+            self._blocks.sum(lambda *block: self._rows(linear, *block).totals(), self.weights, thin)
         )
-        gradient = jnp.concatenate(gradients)
         if linear is not u:
             jacobian = jax.jacfwd(self._linear)(u)
             bend = jax.hessian(lambda u, slope=gradient: matmul(slope, self._linear(u)))(u)
@@ -183,10 +214,14 @@ class Regression(Linear):
 
     def scores(self, u: Array, cluster: Clusters | None = None) -> Array:
         linear = self._linear(u)
-        groups, rows = self._row_derivatives(linear, lambda tree: tree, self.weights)
-        scores = jnp.vstack([rows[(a,)][None] * (1 if z is None else z) for a, z in groups]).T
-        scores = by_cluster(scores, cluster)
+        scores = by_cluster(self._rows(linear, lambda tree: tree, self.weights).scores(), cluster)
         return scores if linear is u else matmul(scores, jax.jacfwd(self._linear)(u))
 
     def head_start(self) -> HeadStart | None:
         return HeadStart.at(self.start) if self._blocks.thins else None
+
+
+def _absorbs(roles: Roles, design: Design) -> bool:
+    """Whether the main columns can be centred although they have no intercept."""
+    pairs = zip(roles.absorbing, list(design.parts.values())[1:], strict=False)
+    return bool(roles.absorbing) and all(part.anchors.any() for power, part in pairs if power)

@@ -44,6 +44,8 @@ class Summary(NamedTuple):
     scalings: list[Scaling]
     #: The logarithm of the mean follow-up time.
     log_time: Array
+    #: The logarithm of its standard deviation.
+    log_spread: Array
     #: The main predictor of a constant hazard that gives the observed number of events.
     level: Array
     finite: Array
@@ -116,13 +118,15 @@ def summarise(design: Design, y: Surv, weights: Array, risk_sign: int, exact: bo
         outcome = take(y)
         exposure = outcome.time - (0 if outcome.entry is None else outcome.entry)
         exposure *= jnp.exp(risk_sign * offset)
-        return [outcome.event.astype(weights.dtype), outcome.time, exposure]
+        return [outcome.event.astype(weights.dtype), outcome.time, outcome.time**2, exposure]
 
-    means, variances, (events, time, exposure), offset = column_moments(
+    means, variances, (events, time, square, exposure), offset = column_moments(
         design, weights, exact, outcomes
     )
     scalings = list(map(Scaling.of, design.parts.values(), means, variances))
     rate = jnp.where(events > 0, events, 1 / weights.sum()) / exposure
     level = risk_sign * jnp.log(rate) - offset
     finite = jnp.isfinite(exposure + jnp.concatenate(variances).sum())
-    return Summary(scalings, jnp.log(time), jnp.where(jnp.isfinite(level), level, 0), finite)
+    log_spread = jnp.log(time) + jnp.log(jnp.clip(square / time**2 - 1, 1e-6, 100)) / 2
+    level = jnp.where(jnp.isfinite(level), level, 0)
+    return Summary(scalings, jnp.log(time), jnp.nan_to_num(log_spread), level, finite)

@@ -1,7 +1,5 @@
 """Rules that replace an integral, or a sum over many rows, by a short weighted sum."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -13,14 +11,13 @@ _RADIX = 8
 _DROPPED_ORDERS = (0, 2, 4)
 
 
-def tanh_sinh(dtype: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Nodes x on (0, 1), 1 - x, and weights. The integrand may be singular at either end."""
-    reach = np.arcsinh(-0.5 * np.log(np.finfo(dtype).tiny) / np.pi)
-    grid, step = np.linspace(-reach, reach, 97, retstep=True)
+def tanh_sinh(count: int, first: float, last: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes from `first` to 1 - `last`, and weights. The integrand may be singular at 0."""
+    low, high = np.arcsinh(np.log([first, 1 / last]) / np.pi)
+    grid, step = np.linspace(low, high, count, retstep=True)
     odds = np.exp(np.pi * np.sinh(grid))
-    x, rest = odds / (1 + odds), 1 / (1 + odds)
-    weights = step * np.pi * np.cosh(grid) * x * rest
-    return x.astype(dtype), rest.astype(dtype), weights.astype(dtype)
+    x = odds / (1 + odds)
+    return x, step * np.pi * np.cosh(grid) * x / (1 + odds)
 
 
 def _chebyshev_polynomials(x: Array, count: int) -> list[Array]:

@@ -38,5 +38,9 @@ def increasing_root(function: Callable[[Array], Array], start: Array) -> Array:
         first: tuple[Array, ...] = (start, -edge, edge, jnp.array(True), jnp.array(0))
         return jax.lax.while_loop(lambda s: s[3] & (s[4] < _MAX_STEPS), step, first)[0]
 
-    root = jax.lax.custom_root(function, start, solve, lambda g, y: y / g(jnp.ones_like(y)))
+    def divide(linear: Callable[[Array], Array], change: Array) -> Array:
+        slope = linear(jnp.ones_like(change))
+        return change / jnp.where(slope == 0, 1, slope)  # It is level where there is no root.
+
+    root = jax.lax.custom_root(function, start, solve, divide)
     return jnp.where(jnp.abs(root) > limit - 1, jnp.sign(root) * jnp.inf, root)

@@ -18,6 +18,11 @@ def log1mexp(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return jnp.where(small, near_zero, jnp.log1p(-jnp.exp(-jnp.where(small, 1, x))))
 
 
+def safe_log(x: Array) -> Array:
+    """log(x), with a gradient of 0 where it is -inf."""
+    return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.where(x == 0, 1, x)))
+
+
 def _gamma_series(a: Array, x: Array) -> Array:
     def extend(now: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, term, total = now

@@ -1,5 +1,7 @@
 """Fits against R's survival and flexsurv, and inputs that trip other software."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -13,6 +15,14 @@ MODELS = {
     "weibullPH": js.Parametric(js.Weibull, "ph"),
     "exponential": js.Parametric(js.Exponential),
     "exp": js.Parametric(js.Exponential, "ph"),
+    **dict.fromkeys(["lognormal", "lnorm"], js.Parametric(js.LogNormal)),
+    **dict.fromkeys(["loglogistic", "llogis"], js.Parametric(js.LogLogistic)),
+    "gamma": js.Parametric(js.Gamma),
+    "gengamma": js.Parametric(js.GeneralizedGamma),
+    "gompertz": js.Parametric(js.Gompertz),
+    "makeham": js.Parametric(js.GompertzMakeham),
+    "hazard": js.Parametric(js.RoystonParmar),
+    "odds": js.Parametric(js.RoystonParmar, knots=1, scale="odds"),
 }
 FILTERS = {
     "lung_cluster": "inst == inst",
@@ -26,31 +36,39 @@ def fit_case(name):
     data = data.query(FILTERS[name]) if name in FILTERS else data
     formula = case["formula"] + (" + cluster(inst)" if case.get("cluster") else "")
     options = {key: case.get(key) for key in ("ancillary", "weights")}
-    return js.fit(formula, data, MODELS[case["dist"]], robust="robust_se" in case, **options), data
+    if case["dist"] == "makeham":  # Its covariate acts on alpha alone.
+        formula, options["ancillary"] = formula.replace("~ sex", "~ 1"), {"alpha": "sex"}
+    model = MODELS[case.get("spline_scale", case["dist"])]
+    return js.fit(formula, data, model, robust="robust_se" in case, **options), data
 
 
-def our_name(name):
-    levels = {
-        "scale": "Intercept",
-        "rate": "Intercept",
-        "(Intercept)": "Intercept",
-        "shape": "shape:Intercept",
-        "log(sigma)": "shape:Intercept",
-    }
-    return levels.get(name, f"shape:{name[6:-1]}" if name.startswith("shape(") else name)
+def our_term(name, dist):
+    """Our name for one of R's estimates, and the sign that turns one into the other."""
+    sign = -1 if dist == "gamma" and name != "shape" else 1
+    if name in ("scale", "rate", "(Intercept)", "meanlog", "mu", "gamma0"):
+        return "Intercept", sign
+    if name == "log(sigma)":
+        return ("sdlog:Intercept", 1) if dist == "lognormal" else ("shape:Intercept", -1)
+    if re.fullmatch(r"shape|sdlog|sigma|Q|alpha|beta|lambda|gamma\d", name):
+        return f"{name.replace('lambda', 'makeham')}:Intercept", 1
+    if name.startswith("shape("):
+        return f"shape:{name[6:-1]}", 1
+    return "alpha:" * (dist == "makeham") + name, sign
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_fits_and_predictions_match_r(name):
     (fit, data), case = fit_case(name), CASES[name]
     ours = {term.replace("[", "").replace("]", ""): term for term in fit.coef.index}
-    terms = [ours[our_name(term)] for term in case["names"]]
-    sign = np.where(np.array(case["names"]) == "log(sigma)", -1, 1)
+    names, sign = zip(*(our_term(term, case["dist"]) for term in case["names"]), strict=True)
+    terms, sign = [ours[term] for term in names], np.array(sign)
     assert fit.converged and fit.rows == case["n"] and len(terms) == len(fit.coef)
     assert np.abs((sign * fit.coef[terms] - case["estimate"]) / case["se"]).max() < 1e-5
     assert_allclose(fit.log_likelihood, case["loglik"], rtol=1e-10)
     assert_allclose(np.sqrt(np.diag(fit.model_covariance.loc[terms, terms])), case["se"], rtol=1e-4)
     assert_allclose(fit.summary().std_error[terms], case.get("robust_se", case["se"]), rtol=1e-4)
+    if "log_time_knots" in case:
+        assert_allclose(np.log(fit.result.params["knots"]), case["log_time_knots"], rtol=1e-12)
     if wanted := case.get("predict"):
         rows = fit.predict(data.iloc[wanted["rows"]])
         for verb in {"survival", "hazard", "quantile"} & set(wanted):
@@ -110,6 +128,17 @@ def test_hard_weibull_cases(name):
     assert_allclose(
         [*errors[1:-1], fit.log_likelihood], [*wanted["se"], wanted["loglik"]], rtol=1e-6
     )
+
+
+def test_a_falling_gompertz_hazard_in_days_needs_no_start_and_has_no_mean():
+    name = "gompertz_falling_hazard_days"
+    fit = js.fit(HARD[name]["formula"], table(name), MODELS["gompertz"])
+    slope, wanted = fit.summary().loc["shape:Intercept"], HARD[name]["values"]
+    got = np.exp(fit.coef["Intercept"]), slope.estimate, slope.std_error, fit.log_likelihood
+    assert_allclose(got, list(wanted.values()), rtol=1e-6)
+    everyone = fit.marginal()
+    assert_allclose(everyone.survival(1e9).value, np.exp(wanted["rate"] / wanted["slope"]), 1e-6)
+    assert everyone.mean().value == everyone.quantile(0.9).value == np.inf
 
 
 def test_an_event_at_time_zero_is_named_even_after_dropped_rows():
