@@ -33,6 +33,8 @@ from jaxsurv.outcome import Surv
 
 if TYPE_CHECKING:
     from jaxsurv import datasets, plots
+    from jaxsurv.frame.bootstrap import Bootstrap, bootstrap
+    from jaxsurv.frame.comparison import compare, likelihood_ratio_test
     from jaxsurv.frame.cox import CoxFit
     from jaxsurv.frame.curves import Curves, Predictions
     from jaxsurv.frame.estimate import Estimate
@@ -52,6 +54,7 @@ __all__ = [
     "MLP",
     "MTLR",
     "Accelerated",
+    "Bootstrap",
     "Cox",
     "CoxFit",
     "Curves",
@@ -94,9 +97,12 @@ __all__ = [
     "Visits",
     "Weibull",
     "batched",
+    "bootstrap",
+    "compare",
     "datasets",
     "fit",
     "fit_marker",
+    "likelihood_ratio_test",
     "logrank",
     "maximize",
     "newton",
@@ -110,6 +116,8 @@ __all__ = [
 
 # These need pandas, NumPyro or matplotlib, which load on first use.
 _LAZY = {
+    "frame.bootstrap": ("Bootstrap", "bootstrap"),
+    "frame.comparison": ("compare", "likelihood_ratio_test"),
     "frame.cox": ("CoxFit",),
     "frame.curves": ("Curves", "Predictions"),
     "frame.estimate": ("Estimate",),

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,9 @@ from jaxsurv.distributions.base import Distribution, verb
 from jaxsurv.distributions.family import FAR
 from jaxsurv.distributions.log_linear import LogLinear
 from jaxsurv.distributions.recipe import Parameter, Recipe
-from jaxsurv.numerics import tails
 from jaxsurv.numerics.exprel import exprel
+from jaxsurv.numerics.log_gamma import log_gamma, stirling_error
+from jaxsurv.numerics.tails import Tails
 
 
 class _LogGamma(LogLinear):
@@ -22,8 +23,8 @@ class _LogGamma(LogLinear):
     def _skew(self) -> Any:
         """Prentice's Q."""
 
-    def _tails(self, w: Array) -> tails.Tails:
-        return tails.log_gamma(w, jnp.asarray(self._skew, w.dtype))
+    def _tails(self, w: Array) -> Tails:
+        return log_gamma(w, jnp.asarray(self._skew, w.dtype))
 
     def _end(self, late: Array) -> tuple[Any, Any]:
         q, sigma = self._skew, self._spread
@@ -45,7 +46,7 @@ class Gamma(_LogGamma):
 
     @classmethod
     def recipe(cls) -> Recipe:
-        return Recipe(lambda shape: cls(jnp.exp(shape), 1.0), (Parameter("shape"),))
+        return Recipe(lambda shape: cls(jnp.exp(shape), 1.0), (Parameter("shape"),), costly=True)
 
     @property
     def _location(self) -> Any:
@@ -82,10 +83,12 @@ class GeneralizedGamma(_LogGamma):
     sigma: Any
     Q: Any
 
+    unbounded: ClassVar = ("mu", "Q")
+
     @classmethod
     def recipe(cls) -> Recipe:
         parameters = Parameter("sigma"), Parameter("Q", log=False, start=0.5)
-        return Recipe(lambda sigma, q: cls(0.0, jnp.exp(sigma), q), parameters)
+        return Recipe(lambda sigma, q: cls(0.0, jnp.exp(sigma), q), parameters, costly=True)
 
     @property
     def _location(self) -> Any:
@@ -112,7 +115,7 @@ class GeneralizedGamma(_LogGamma):
         # A ratio of gamma functions, in terms that stay finite as Q goes to 0.
         (finite, tilt), square = self._tilt(), self.Q**2
         first, second = exprel(tilt), exprel(tilt, 2)
-        errors = tails.stirling_error(square * jnp.exp(-tilt)) - tails.stirling_error(square)
+        errors = stirling_error(square * jnp.exp(-tilt)) - stirling_error(square)
         log_mean = self.mu + errors + self.sigma**2 * (first - second) / first**2 - tilt / 2
         return self._if_valid(jnp.where(finite, log_mean, jnp.inf))
 

@@ -66,6 +66,8 @@ class Gompertz(_Mortality):
     shape: Any
     rate: Any
 
+    unbounded: ClassVar = ("shape",)
+
     @classmethod
     def recipe(cls) -> Recipe:
         return Recipe(
@@ -140,6 +142,7 @@ class GompertzMakeham(_Mortality):
             intercepts=(),
             closed=("ph", "aft"),
             anchor=lambda law, log_time: _anchor(law.beta, log_time),
+            advice="Makeham's law needs a hazard that rises with time. If not, try js.Gompertz.",
         )
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,9 +23,11 @@ class LogNormal(LogLinear):
     meanlog: Any
     sdlog: Any
 
+    unbounded: ClassVar = ("meanlog",)
+
     @classmethod
     def recipe(cls) -> Recipe:
-        return Recipe(lambda sdlog: cls(0.0, jnp.exp(sdlog)), (Parameter("sdlog"),))
+        return Recipe(lambda sdlog: cls(0.0, jnp.exp(sdlog)), (Parameter("sdlog"),), costly=True)
 
     @property
     def _location(self) -> Any:

@@ -58,6 +58,7 @@ class PiecewiseExponential(Family):
             intercepts=(),
             closed=("ph",),
             knots=("cuts", place),
+            advice="Each piece of time needs events, so try fewer `cuts`.",
         )
 
     @property

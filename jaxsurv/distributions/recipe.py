@@ -48,6 +48,10 @@ class Recipe(NamedTuple):
     #: The name of the knots among the parameters, and a function of outcomes and weights that
     #: places them.
     knots: tuple[str, Callable[[Any, Any], Any]] | None = None
+    #: Whether H needs a special function or quadrature, which derivatives should then share.
+    costly: bool = False
+    #: What to tell someone whose fit has failed.
+    advice: str = ""
 
 
 def infer_recipe(family: Any) -> Recipe:
@@ -75,6 +79,7 @@ def infer_recipe(family: Any) -> Recipe:
         level=None,
         intercepts=(),
         closed=closed,
+        costly=True,
     )
 
 

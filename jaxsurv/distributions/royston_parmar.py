@@ -1,7 +1,7 @@
 """Royston and Parmar's splines."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,8 @@ class RoystonParmar(Family):
     gamma: Any
     knots: Any
     scale: Literal["hazard", "odds"] = field(default="hazard", metadata={"static": True})
+
+    unbounded: ClassVar = ("gamma",)
 
     def __post_init__(self) -> None:
         for name in ("gamma", "knots"):
@@ -81,6 +83,7 @@ class RoystonParmar(Family):
             intercepts=(own,),
             anchor=lambda law, log_time: law._spline(log_time)[0],
             knots=("knots", place),
+            advice="Each stretch between knots needs events, so try fewer `knots`.",
         )
 
     @property

@@ -22,6 +22,9 @@ def _curves(
     design = model.design(x)
     if verb == "predictor":
         result = design.predictors(params, points.dtype)[0][:, None]
+    elif verb.startswith("parameter:"):
+        law = model.distribution(params, design)
+        result = model.own_parameter(law, verb.partition(":")[2]).reshape(-1, 1)
     else:
         result = ask(model.distribution(params, design).with_axis(), verb, points[None])
     return jnp.broadcast_to(result, (len(x), len(points)))
@@ -46,6 +49,14 @@ def changes(
         )[1]
 
     return jax.vmap(along)(directions)
+
+
+@jit("model")
+def proper(model: Parametric, params: Params, x: Design) -> Array:
+    """Whether each row's spline is a distribution."""
+    design = model.design(x)
+    predictors = design.predictors(params, params["knots"].dtype)
+    return jnp.broadcast_to(model.proper(design, predictors, params["knots"]), len(x))
 
 
 @jit("model")

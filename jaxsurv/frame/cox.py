@@ -16,19 +16,21 @@ from jaxsurv.frame.estimate import Estimate
 from jaxsurv.frame.fitted import Fitted
 from jaxsurv.frame.fitting import Fit
 from jaxsurv.frame.proportionality import Proportionality, Transform
-from jaxsurv.frame.records import Job
 from jaxsurv.frame.report import chi_square_table
+from jaxsurv.frame.residuals import KINDS, from_expected
 from jaxsurv.frame.source import Source
 from jaxsurv.frame.specification import Population
 from jaxsurv.frame.step_curves import Baselines, RowCurves, StepMarginal, StepPredictions
-from jaxsurv.inference.maximize import Result
+from jaxsurv.inference.objective import Records
 from jaxsurv.nonparametric.concordance import concordance
 from jaxsurv.nonparametric.partial import Partial, weighted_risk
 from jaxsurv.nonparametric.score_tests import chi_square, cluster_variance
 from jaxsurv.numerics.precision import precision
 from jaxsurv.numerics.segments import group_sums
 
-Residual = Literal["martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld"]
+Residual = Literal[
+    "martingale", "deviance", "cox_snell", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld"
+]
 
 
 class CoxModel(Fitted):
@@ -36,10 +38,10 @@ class CoxModel(Fitted):
 
     _steps: Any
 
-    def _keep(self, job: Job) -> None:
+    @property
+    def _records(self) -> Records:
         """The baseline is estimated when it is first needed, from the fitted rows."""
-        self._records = job.records
-        self._robust, self._source = job.robust, job.source
+        return self._job.records
 
     def _linear(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         """Draws x columns: a coefficient for each column, or for each step of a monotonic one."""
@@ -61,8 +63,7 @@ class CoxModel(Fitted):
     def _marginal(self, population: Population, *options: Any) -> Curves:
         return StepMarginal(self._specification, self._baselines, population, *options)
 
-    def baseline(self) -> Curves:
-        """The curve of each stratum at covariates and offsets of zero, not at their means."""
+    def _baseline(self) -> Curves:
         strata = self._specification.predictors[""].strata
         keys = pd.DataFrame(index=[0]) if strata is None else strata.keys
         rows = self._steps.origin()
@@ -70,6 +71,9 @@ class CoxModel(Fitted):
 
     def hazard_ratio(self, times: Any) -> Estimate:
         """The hazard ratio for a unit of each column in a tt(), at some times."""
+        return self._centred(lambda model: model._hazard_ratio(times))
+
+    def _hazard_ratio(self, times: Any) -> Estimate:
         predictor, bands = self._specification.predictors[""], self._specification.bands
         if bands is None:
             raise ValueError("No effect in this model changes with time; see ratios(), or tt().")
@@ -104,10 +108,6 @@ class CoxModel(Fitted):
 class CoxFit(CoxModel, Fit):
     """A Cox model, fitted by partial likelihood; see `fit`."""
 
-    def __init__(self, job: Job, result: Result) -> None:
-        Fit.__init__(self, job, result)
-        self._keep(job)
-
     @functools.cached_property
     def _steps(self) -> StepFit:
         coef, bread = self._linear(self._parameters().draws)[0], self.result.model_covariance
@@ -117,7 +117,7 @@ class CoxFit(CoxModel, Fit):
                 jacobian = np.asarray(jax.jacfwd(lambda p: self._expand(unravel(p)))(flat))
             bread = jacobian @ bread @ jacobian.T
         bands = self._specification.bands
-        return StepFit(self._records, coef, np.asarray(bread, float), self._robust, bands)
+        return StepFit(self._records, coef, np.asarray(bread, float), self._job.robust, bands)
 
     @functools.cached_property
     def _null(self) -> Partial:
@@ -165,21 +165,25 @@ class CoxFit(CoxModel, Fit):
     def residuals(self, kind: Residual = "martingale") -> Any:
         """Residuals of the fitted rows, by their labels. Only `"dfbeta"` includes the weights.
 
-        Martingale and deviance residuals are a Series. The others have a column for each term,
-        and Schoenfeld's a row for each event, by stratum and time.
+        Martingale, deviance and Cox-Snell residuals are a Series. The others have a column for each
+        term, and Schoenfeld's a row for each event, by stratum and time.
         """
         steps, labels = self._steps, self._population.labels
         at, names = steps.at, self._specification.predictors[""].linear_names
         if kind in ("schoenfeld", "scaled_schoenfeld"):
             rows, times, values = steps.schoenfeld(scaled=kind != "schoenfeld")
-            rows = rows if self._source is None else self._source[rows]
+            rows = rows if self._job.source is None else self._job.source[rows]
             index = pd.MultiIndex.from_arrays(
                 [labels.to_flat_index()[rows], times], names=["row", "time"]
             )
             return pd.DataFrame(values, index, names)
 
         def by_row(values: np.ndarray) -> np.ndarray:
-            return values if self._source is None else group_sums(values, self._source, len(labels))
+            return (
+                values
+                if self._job.source is None
+                else group_sums(values, self._job.source, len(labels))
+            )
 
         if kind in ("score", "dfbeta"):
             values = (
@@ -188,14 +192,10 @@ class CoxFit(CoxModel, Fit):
                 else steps.scores / at.weights[:, None]
             )
             return pd.DataFrame(by_row(values), labels, names)
-        if kind not in ("martingale", "deviance"):
+        if kind not in KINDS:
             raise ValueError(f"`kind` must be one of {get_args(Residual)}, got {kind!r}.")
         event, expected = by_row(at.sets.died * 1.0), by_row(at.expected() / at.weights)
-        values = event - expected
-        if kind == "deviance":
-            squares = -2 * (values + np.log(np.where(event > 0, expected, 1)))
-            values = np.sign(values) * np.sqrt(np.maximum(squares, 0))
-        return pd.Series(values, labels, name=kind)
+        return from_expected(kind, event, expected, labels)
 
     def test_proportional_hazards(self, transform: Transform = "km") -> Proportionality:
         """Score tests of whether each term's effect drifts with time, as in R's `cox.zph`.

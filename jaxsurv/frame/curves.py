@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from jaxsurv.frame.source import Source
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.uncertainty import Parameters, Range
 from jaxsurv.messages import listing
+from jaxsurv.models.design import Design
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.numerics.compiling import pad, round_up
 from jaxsurv.numerics.precision import precision, to_host
@@ -24,8 +25,16 @@ from jaxsurv.outcome import TIE_TOLERANCE
 class Curves(ABC):
     """Survival curves, one for each row or grid point. Each method returns an `Estimate`."""
 
+    #: For a bootstrap, the same curves of its fit.
+    _centre: Any = None
+
     def __init__(self, specification: Specification, curves: pd.DataFrame, note: str) -> None:
         self._specification, self._curves, self._note = specification, curves, note
+
+    def centred_on(self, fitted: "Curves") -> Self:
+        """These curves of a bootstrap's refits, with the values of the fit's own."""
+        self._centre = fitted
+        return self
 
     def _name(self, verb: Verb, name: str) -> str:
         """What to call a verb's estimates."""
@@ -82,6 +91,7 @@ class Curves(ABC):
             self._source(verb, points),
             self._note,
             None if range_ == "positive" else self.median,
+            _centre=self._centre and self._centre._estimate(verb, name, at, range_, axis),
         )
 
     def __len__(self) -> int:
@@ -124,11 +134,15 @@ class Predictions(Curves):
     """One curve for each row of a table; see `Fit.predict`."""
 
     def __init__(
-        self, specification: Specification, parameters: Parameters, population: Population
+        self,
+        specification: Specification,
+        parameters: Parameters,
+        population: Population,
+        design: Design | None = None,
     ) -> None:
         super().__init__(specification, population.keys, f" for each {population.key}")
         self._parameters = parameters
-        self._design = specification.design(population.columns, len(population.labels))
+        self._design = design or specification.design(population.columns, len(population.labels))
 
     def _source(self, verb: Verb, points: np.ndarray) -> Source:
         model, parameters = self._specification.kernel, self._parameters
@@ -167,6 +181,8 @@ class Predictions(Curves):
     @functools.cached_property
     def distr(self) -> Distribution:
         """Each row's distribution; for a posterior, the posterior predictive one."""
+        if self._centre is not None:
+            return self._centre.distr
         model, draws = self._specification.kernel, self._parameters.draws
         with precision(self._specification.dtype):
             if not self._parameters.is_posterior:

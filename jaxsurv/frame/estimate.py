@@ -47,6 +47,12 @@ class Estimate:
     neutral: float | None = None
     #: Gives `extrapolated` as curves x times, for a model that has such values.
     _marks: Callable[[], np.ndarray] | None = None
+    #: For a bootstrap, the same estimate of its fit.
+    _centre: "Estimate | None" = None
+
+    def centred_on(self, fitted: "Estimate") -> "Estimate":
+        """This estimate of a bootstrap's refits, with the value of the fit's own."""
+        return replace(self, _centre=fitted)
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -101,6 +107,8 @@ class Estimate:
     @functools.cached_property
     def value(self) -> np.ndarray:
         """The estimate; for a posterior, its median."""
+        if self._centre is not None:
+            return self._centre.value
         if self.is_posterior:
             return self._reduce(lambda draws: quantiles(draws, [0.5])[0])
         return self._reduce(lambda values: values[..., 0])
@@ -119,7 +127,7 @@ class Estimate:
 
     @functools.cached_property
     def draws(self) -> np.ndarray | None:
-        """Draws x curves x times for a posterior, or else None."""
+        """Draws x curves x times for a posterior or a bootstrap, or else None."""
         if not self.is_posterior:
             return None
         check_size((self._source.layers, *self._shape))
@@ -179,6 +187,7 @@ class Estimate:
             _median=None,
             _marks=marks and (lambda: marks()[rows] | marks()[references]),
             neutral=float(ratio),
+            _centre=self._centre and self._centre._contrast(reference, ratio),
         )
 
     def to_frame(

@@ -7,12 +7,15 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from jaxsurv.frame.fitted import Fitted
+from jaxsurv.frame.likelihoods import refuse_pseudo_likelihood
 from jaxsurv.frame.records import Job
 from jaxsurv.frame.report import wald_table
 from jaxsurv.frame.uncertainty import Parameters, normal_quantile
+from jaxsurv.frame.wald import wald_test
 from jaxsurv.inference.maximize import Result
 from jaxsurv.inference.status import FitError, Status
 from jaxsurv.messages import listing
+from jaxsurv.models.cox import Cox
 
 
 class Fit(Fitted):
@@ -23,7 +26,7 @@ class Fit(Fitted):
         #: The fit at the array level.
         self.result = result
         self.status = Status(int(result.status))
-        self.converged = self.status is Status.CONVERGED
+        self.converged = self._has_estimates = self.status is Status.CONVERGED
         self.log_likelihood = float(result.log_likelihood)
 
     @property
@@ -54,6 +57,34 @@ class Fit(Fitted):
         terms = self._terms
         return pd.DataFrame(matrix[: len(terms), : len(terms)], terms, terms)
 
+    @property
+    def degrees_of_freedom(self) -> int:
+        """The number of free parameters, counting any that are held at a bound."""
+        predictors = self._specification.predictors.values()
+        return len(self._terms) - sum(len(predictor.monotonic) for predictor in predictors)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, -2 log L + 2 k. Lower is better."""
+        refuse_pseudo_likelihood(self, "AIC")
+        return 2 * (self.degrees_of_freedom - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, -2 log L + k log n. As in R, n counts rows, or for Cox events."""
+        refuse_pseudo_likelihood(self, "BIC")
+        counted = self._job.problem.y.event | (not isinstance(self._specification.model, Cox))
+        size = self._weights[counted].sum()
+        return self.degrees_of_freedom * float(np.log(size)) - 2 * self.log_likelihood
+
+    wald_test = wald_test
+
+    @property
+    def _vanishing(self) -> list[str]:
+        """The parameters that may be estimated as 0."""
+        ancillary = getattr(self._specification.model, "ancillary", {})
+        return [name for name, parameter in ancillary.items() if parameter.vanishes]
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Estimates with Wald tests and intervals.
 
@@ -64,7 +95,7 @@ class Fit(Fitted):
         weight = np.array([parameter.is_weight for parameter in self._specification.parameters])
         error = self._specification.flatten(self._errors.std_error)
         error = np.where(weight & ((estimate == 0) | (estimate == 1)), np.nan, error)
-        table = wald_table(self.coef, error, level)
+        table = wald_table(self.coef, np.where(np.isinf(estimate), np.nan, error), level)
         if weight.any():
             reach = np.array([[-1], [1]]) * normal_quantile(level) * error
             with np.errstate(all="ignore"):
@@ -89,6 +120,8 @@ class Fit(Fitted):
             message += f" The terms involved are {listing(dict.fromkeys(names))}."
         if self.status is Status.NOT_UNIQUE and any(p.is_weight for p in blamed):
             message += " If mo() is of whole numbers that skip a value, list its `levels`."
+        if self._is_parametric and self.status >= Status.NOT_UNIQUE:
+            message = f"{message} {self._specification.model.recipe.advice}".strip()
         return message
 
     def _description(self) -> list[str]:
@@ -96,6 +129,10 @@ class Fit(Fitted):
             return [f"The fit failed. {self._failure()}"]
         robust = not np.array_equal(self._errors.covariance, self._errors.model_covariance)
         errors = "sandwich" if robust else "model-based"
-        return [
-            f"Log-likelihood {self.log_likelihood:.2f}; {errors} standard errors; 95% intervals"
+        held = [
+            f"{name} is 0, its lowest value. It is held there, and has no standard error."
+            for name in self._vanishing
+            if self.coef.get(f"{name}:Intercept") == -np.inf
         ]
+        fit = f"Log-likelihood {self.log_likelihood:.2f}; {errors} standard errors; 95% intervals"
+        return [fit, *held]

@@ -69,7 +69,7 @@ class Horizons(Report, Mapping[float, Any]):
     def predict(self, data: Any = None, *, landmark: float | None = None) -> Curves:
         """As `Fit.predict`, for risks at any of the horizons."""
         population = next(iter(self._fits.values()))._read(data, landmark=landmark)
-        return _Joined(self._specification, [f._predictions(population) for f in self.values()])
+        return _Joined(self._specification, [f._predict(population) for f in self.values()])
 
     def marginal(self, data: Any = None, **options: Any) -> Curves:
         """As `Fit.marginal`, for risks at any of the horizons."""
@@ -91,6 +91,8 @@ class _Joined(Curves):
     def __init__(self, specification: Specification, parts: list[Curves]) -> None:
         super().__init__(specification, parts[0]._curves, parts[0]._note)
         self._parts = parts
+        if parts[0]._centre is not None:
+            self._centre = _Joined(specification, [part._centre for part in parts])
 
     def _source(self, verb: Verb, points: np.ndarray) -> Source:
         nearest = np.abs(points[:, None] - self._specification.model.horizon).argmin(axis=1)

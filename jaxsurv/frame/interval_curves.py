@@ -41,8 +41,11 @@ class IntervalCurves(Curves):
             return np.maximum(falls(alive.values)(curves, times), 0)
 
         source = replace(alive, values=values, changes=falls(alive.changes), steps=True)
+        centre = self._centre and self._centre.probabilities()
         name, starts = "Probability of the interval", pd.Index(self.starts, name="time")
-        return Estimate(name, self._curves, starts, False, "risk", source, self._note)
+        return Estimate(
+            name, self._curves, starts, False, "risk", source, self._note, _centre=centre
+        )
 
     def _estimate(self, verb: Verb, name: str, at: Any, *rest: Any, **more: Any) -> Estimate:
         estimate, last = super()._estimate(verb, name, at, *rest, **more), self.starts[-1]

@@ -25,7 +25,23 @@ from jaxsurv.numerics.threads import in_parts, pool
 from jaxsurv.outcome import TIE_TOLERANCE
 
 
-class KaplanMeierFit(Predicting, RowCurves):
+class GroupCurves(Predicting, RowCurves):
+    """A model that is one curve for each group."""
+
+    def _set_curves(self, baselines: Baselines) -> None:
+        strata = self._specification.predictors[""].strata
+        keys = pd.DataFrame(index=[0]) if strata is None else strata.keys
+        rows = baselines.survival.origin()
+        RowCurves.__init__(self, self._specification, baselines, rows, keys, "")
+
+    def _predictions(self, population: Population) -> Predictions:
+        return StepPredictions(self._specification, self._baselines, population)
+
+    def _marginal(self, population: Population, *options: Any) -> Curves:
+        return StepMarginal(self._specification, self._baselines, population, *options)
+
+
+class KaplanMeierFit(GroupCurves):
     """One curve for each group, which answers the usual verbs itself; see `fit`.
 
     `cumulative_hazard` is the Nelson-Aalen estimate.
@@ -44,9 +60,7 @@ class KaplanMeierFit(Predicting, RowCurves):
         )
         hazards = copy.copy(steps)
         hazards.hazard = Hazard(steps.at, steps.hazard.steps, steps.cluster)
-        keys = pd.DataFrame(index=[0]) if self._strata_of is None else self._strata_of.keys
-        baselines = Baselines(steps, hazards)
-        RowCurves.__init__(self, self._specification, baselines, steps.origin(), keys, "")
+        self._set_curves(Baselines(steps, hazards))
         self._steps, self._group = steps, records.x.strata
         self._sizes = [self.rows] if self._group is None else np.bincount(job.records.x.strata)
         if job.records.y.entry is not None:
@@ -63,12 +77,6 @@ class KaplanMeierFit(Predicting, RowCurves):
                 "there and ignores those who enter later. Start the curves later, by raising the "
                 "entry times, or use cumulative_hazard()."
             )
-
-    def _predictions(self, population: Population) -> Predictions:
-        return StepPredictions(self._specification, self._baselines, population)
-
-    def _marginal(self, population: Population, *options: Any) -> Curves:
-        return StepMarginal(self._specification, self._baselines, population, *options)
 
     @property
     def _index(self) -> pd.Index:
@@ -194,8 +202,6 @@ class KaplanMeierFit(Predicting, RowCurves):
             *self._notes,
             f"Medians with 95% log-log intervals, from {errors} errors; inf is not reached",
         ]
-
-    __repr__ = Predicting.__repr__
 
 
 def logrank(

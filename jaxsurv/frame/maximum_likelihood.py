@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from jaxsurv.estimands.rows import proper
 from jaxsurv.frame.cox import CoxFit
 from jaxsurv.frame.fitting import Fit
 from jaxsurv.frame.horizons import for_each_horizon
@@ -16,6 +19,7 @@ from jaxsurv.messages import warn
 from jaxsurv.models.cox import Cox
 from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
+from jaxsurv.numerics.compiling import pad, round_up
 from jaxsurv.numerics.precision import precision, to_host
 
 _KINDS: dict[type, type[Fit]] = {Cox: CoxFit, MTLR: MTLRFit}
@@ -87,6 +91,22 @@ def fit(
                 f"With {cluster.max() + 1} clusters for {size} parameters, sandwich errors are far "
                 "too small. Use the cluster as a factor instead."
             )
+        if fitted.converged and "knots" in result.params:
+            _check_spline(fitted)
         return fitted
 
     return for_each_horizon(one, problem)
+
+
+def _check_spline(fitted: Fit) -> None:
+    specification, x = fitted._specification, fitted._job.problem.x
+    alike = all(part.constant for part in x.ancillary.values())
+    rows = np.arange(1) if alike else pad(np.arange(len(x)), round_up(len(x), 1))
+    with precision(specification.dtype):
+        rises = proper(specification.model, fitted.result.params, x.take(lambda a: a[rows]))
+    if falls := np.count_nonzero(~np.asarray(rises)[: len(x)]):
+        warn(
+            f"The spline falls at some times for {len(x) if alike else falls} of {len(x)} rows. "
+            "Their hazard would be negative there, so their predictions are NaN. Use fewer knots, "
+            "or fewer effects that change with time."
+        )

@@ -48,7 +48,8 @@ class MTLRModel(Fitted):
         is averaged up to the last cut. A posterior is scored by its mean probabilities.
         """
         _, x, y, weights, _ = holdout_records(self._specification, self._read, data, weights)
-        parameters, kernel, total = self._parameters(), self._specification.kernel, 0.0
+        parameters = (self._original or self)._parameters()
+        kernel, total = self._specification.kernel, 0.0
         for draw in range(parameters.size):
             params = jax.tree.map(lambda a: a[draw], parameters.draws)  # noqa: B023
             law = distribution(kernel, params, x)
@@ -60,6 +61,9 @@ class MTLRModel(Fitted):
             "MTLR's effects change with time, so it has no constant ratios. Use weights(), or "
             "marginal(at=...).risk(times).ratio(reference)."
         )
+
+    def _table(self) -> pd.DataFrame:
+        return self.summary()
 
     def _meanings(self) -> list[str]:
         return []
@@ -74,11 +78,12 @@ class MTLRModel(Fitted):
 class LinearMTLR(MTLRModel):
     """What a linear MTLR's fit and its posterior share."""
 
-    def _keep(self, job: Job) -> None:
-        x, weights = job.records.x.x, job.records.weights
+    @functools.cached_property
+    def _spreads(self) -> np.ndarray:
+        x, weights = self._job.records.x.x, self._job.records.weights
         weights = np.ones(len(x)) if weights is None else weights
         mean = weights @ x / weights.sum()
-        self._spreads = sample_spread(weights @ (x - mean) ** 2 / weights.sum(), weights)
+        return sample_spread(weights @ (x - mean) ** 2 / weights.sum(), weights)
 
     def weights(self, standardized: bool = False) -> Estimate:
         """Terms x cuts. A positive weight favours the interval before its cut over the one after.
@@ -86,6 +91,9 @@ class LinearMTLR(MTLRModel):
         Args:
             standardized: Give them for one standard deviation of each column, not for one unit.
         """
+        return self._centred(lambda model: model._weights_by_cut(standardized))
+
+    def _weights_by_cut(self, standardized: bool) -> Estimate:
         parameters, names = self._parameters(), self._specification.predictors[""].names
         if not names:
             raise ValueError("This model has no features, and so no weights.")
@@ -144,8 +152,6 @@ class MTLRFit(LinearMTLR, Fit):
 
     def __init__(self, job: Job, result: Any) -> None:
         Fit.__init__(self, job, result)
-        self._keep(job)
-        self._arguments = job.arguments
         #: The penalty that was used, and the mean negative log-likelihood plus that penalty.
         self.l2, self.objective = float(result.l2), float(result.objective)
 
@@ -157,9 +163,9 @@ class MTLRFit(LinearMTLR, Fit):
 
     @functools.cached_property
     def _errors(self) -> Any:
-        model = replace(self._arguments["model"], l2=self.l2)
+        model = replace(self._job.arguments["model"], l2=self.l2)
         with precision(self._specification.dtype):
-            return to_host(maximize(**self._arguments | {"model": model}, covariance=True))
+            return to_host(maximize(**self._job.arguments | {"model": model}, covariance=True))
 
     def _description(self) -> list[str]:
         if not self.converged:
@@ -184,6 +190,14 @@ class NeuralFit(MTLRModel):
             model, x, y, weights=weights, cluster=cluster, validation=validation, **options
         )
         self.history, self.best_epoch = self.result.history, self.result.best_epoch
+        self._options = options | {"validation": validation, "progress": False}
+
+    def _retrained(self, weights: np.ndarray, replicate: int) -> Any:
+        """The parameters of a network that starts afresh, on other weights."""
+        model, x, y, _, cluster = self._job.records
+        training = replace(model.training, seed=model.training.seed + 1 + replicate)
+        model = replace(model, training=training)
+        return train(model, x, y, weights=weights, cluster=cluster, **self._options).params
 
     def plot_history(self, *, ax: Any = None, save: str | Path | None = None) -> Any:
         """The losses by epoch, with the epoch that was kept."""

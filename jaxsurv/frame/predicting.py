@@ -1,26 +1,30 @@
 """What every fit to a table can be asked about new rows."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from jaxsurv.frame.curves import Curves, Predictions
-from jaxsurv.frame.problem import read_weights
+from jaxsurv.frame.problem import check_aligned, read_weights
 from jaxsurv.frame.records import Job
 from jaxsurv.frame.report import Report
 from jaxsurv.frame.specification import Population
-from jaxsurv.frame.table import Table
+from jaxsurv.frame.table import Column, Table, is_missing
+from jaxsurv.messages import refuse_rows
 from jaxsurv.models.design import Design
 
 
 class Predicting(Report):
     """A model that was fitted to a table."""
 
+    #: For a bootstrap, the fit that gives each estimate's value.
+    _original: Any = None
+
     def __init__(self, job: Job) -> None:
-        problem = job.problem
+        self._job, problem = job, job.problem
         self._specification, self._population = problem.specification, problem.population
         self._notes = problem.notes
         self._visits = {} if problem.visits is None else problem.visits.columns
@@ -35,8 +39,7 @@ class Predicting(Report):
                 np.count_nonzero(np.bincount(subject, w)) for w in (None, problem.y.event)
             )
             self._size = f"{self.rows} visits of {subjects} subjects, {deaths} with an event"
-            start = problem.visits.timeline.time[problem.visits.fitted]
-            self._typical_horizon = float(np.mean(problem.y.lower - start))
+            self._typical_horizon = float(np.mean(problem.remaining.lower))
 
     @abstractmethod
     def _predictions(self, population: Population) -> Predictions:
@@ -45,6 +48,29 @@ class Predicting(Report):
     @abstractmethod
     def _marginal(self, population: Population, *options: Any) -> Curves:
         """Averaged curves, given the remaining arguments of `Marginal`."""
+
+    def _centred(self, ask: Callable[[Any], Any]) -> Any:
+        """Curves or an estimate of this model; for a bootstrap, with the values of its fit."""
+        return ask(self) if self._original is None else ask(self).centred_on(ask(self._original))
+
+    def _predict(self, population: Population) -> Predictions:
+        return self._centred(lambda model: model._predictions(population))
+
+    def _fitted_column(self, values: Any, argument: str) -> Column:
+        """The fitted rows of a column of the model, or of one value for each row of its table."""
+        problem = self._job.problem
+        if isinstance(values, str):
+            if values not in self._population.columns:
+                raise ValueError(
+                    f"The model does not use `{values}`, so it has not kept it. Give the column "
+                    f"itself: {argument}=data[{values!r}]."
+                )
+            return self._population.columns[values]
+        check_aligned(values, problem.labels, argument)
+        column = Table({argument: values}).read([argument])[argument]
+        missing = is_missing(column) & problem.fitted
+        refuse_rows(missing, f"`{argument}` is missing", "Give every fitted row a value.")
+        return column[problem.fitted]
 
     def design(self, data: Any = None) -> Design:
         """The covariates of a table, or of the fitted rows, as the array level takes them."""
@@ -62,7 +88,7 @@ class Predicting(Report):
             landmark: For a partly conditional model, give one curve for each subject instead: from
                 this time on, given the visits up to it and that there has been no event.
         """
-        return self._predictions(self._read(data, landmark=landmark))
+        return self._predict(self._read(data, landmark=landmark))
 
     def marginal(
         self,
@@ -94,7 +120,9 @@ class Predicting(Report):
         if weights is not None:
             table = Table(pd.DataFrame(index=population.labels) if data is None else data)
             population = population._replace(weights=read_weights(weights, table)[0])
-        return self._marginal(population, at, average, covariates, seed)
+        return self._centred(
+            lambda model: model._marginal(population, at, average, covariates, seed)
+        )
 
     def _read(self, data: Any, skip: Any = (), landmark: float | None = None) -> Population:
         history, inputs = self._specification.history, self._specification.inputs

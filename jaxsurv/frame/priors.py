@@ -12,6 +12,7 @@ from jaxsurv.inference.priors import check_priors, check_shape
 from jaxsurv.messages import listing
 from jaxsurv.models.coordinates import RegressionPrior
 from jaxsurv.models.mtlr.objective import BASELINE_SCALES, NORMALS
+from jaxsurv.models.origins import Roles
 from jaxsurv.models.priors import Entry
 
 
@@ -24,8 +25,7 @@ def translate_priors(
     classes |= {name for name in specification.predictors if f"{name}:intercept" in classes}
     known = sorted(classes)
     for parameter in specification.parameters:
-        prefix, key = parameter.key.rpartition(":")[0], parameter.key
-        prefix, names = prefix and f"{prefix}:", [parameter.name]
+        prefix, key, names = parameter.prefix, parameter.key, [parameter.name]
         if parameter.term is not None and parameter.is_weight:
             names = [f"{prefix}simplex:{parameter.term.label}"]
         elif parameter.term is not None:
@@ -50,8 +50,8 @@ def translate_priors(
 
 def describe_priors(specification: Specification, prior: RegressionPrior) -> pd.DataFrame:
     """A table of the priors that a posterior was sampled with."""
-    rows = {}
-    for name, predictor in sorted(specification.predictors.items()):
+    rows, anchored = {}, getattr(specification.kernel, "roles", Roles()).anchored
+    for number, (name, predictor) in enumerate(sorted(specification.predictors.items())):
         prefix = f"{name}:" if name else ""
         part = prior.parts[prefix]
         labels = ["Intercept"] * (predictor.intercept is True)
@@ -63,11 +63,7 @@ def describe_priors(specification: Specification, prior: RegressionPrior) -> pd.
             subject = "coefficient"
             if labels[column] in levels and (entry.name is None or predictor.intercept is True):
                 subject = f"{name if entry.natural else 'intercept'} at mean covariates"
-                if (
-                    not name
-                    and entry.name is None
-                    and getattr(specification.model, "form", "") == "ph"
-                ):
+                if entry.name is None and number == anchored:
                     subject += " and mean follow-up time"
             rows[prefix + labels[column]] = _row(entry, position, subject)
         for entry in part.simplexes:

@@ -26,12 +26,14 @@ from jaxsurv.frame.table import (
     read_column,
 )
 from jaxsurv.inference.data import check_weights
+from jaxsurv.inference.objective import Records
 from jaxsurv.messages import listing, refuse_rows
 from jaxsurv.models.bands import Bands
 from jaxsurv.models.cox import Cox
 from jaxsurv.models.design import Design
 from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.models.parametric import Parametric
+from jaxsurv.models.partly_conditional import Visits
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.precision import widest_type
 from jaxsurv.outcome import Surv
@@ -47,6 +49,26 @@ class Problem(NamedTuple):
     visits: Cohort | None
     #: What was left out, in words.
     notes: list[str]
+    #: The labels of all rows of the table, and which of them are fitted.
+    labels: pd.Index
+    fitted: np.ndarray
+
+    @property
+    def records(self) -> Records:
+        """What the whole model takes at the array level."""
+        x: Any = self.x
+        if self.visits is not None:
+            timeline, fitted = self.visits.timeline, self.visits.fitted
+            x = Visits(x, timeline.subject[fitted], timeline.time[fitted])
+        model, population = self.specification.whole_model, self.population
+        return Records(model, x, self.y, population.weights, population.cluster)
+
+    @property
+    def remaining(self) -> Surv:
+        """The outcomes on the scale of predictions, which for a visit is the time since."""
+        if self.visits is None:
+            return self.y
+        return Surv.unchecked(self.y.lower - self.records.x.time, self.y.event)
 
 
 def prepare(
@@ -102,7 +124,7 @@ def prepare(
         labels = visits.clusters(labels, cluster)
     inputs = {name: kept(columns[name]) for name in specification.inputs}
     population = Population(inputs, kept(table.index), kept(weights), labels)
-    return Problem(specification, x, y, population, visits, notes)
+    return Problem(specification, x, y, population, visits, notes, table.index, rows)
 
 
 def _learn(
@@ -127,16 +149,21 @@ def _learn(
     return specification, x.replace(ancillary={n: _by_pattern(z) for n, z in x.ancillary.items()})
 
 
+def check_aligned(values: Any, labels: pd.Index, name: str) -> None:
+    """Refuse an argument that does not have one value for each row of a table."""
+    if np.shape(values) != (len(labels),):
+        raise ValueError(f"`{name}` must be a column's name or have {len(labels)} values.")
+    if isinstance(values, pd.Series) and not values.index.equals(labels):
+        raise ValueError(f"`{name}` has another index than the table. Use a column of the table.")
+
+
 def read_weights(weights: Any, table: Table) -> tuple[np.ndarray | None, str]:
     """Weights from a column's name or from one value per row, and what to call them."""
     if weights is None:
         return None, "weights"
     if isinstance(weights, str):
         return as_numbers(table.read([weights])[weights], weights), weights
-    if np.shape(weights) != (table.rows,):
-        raise ValueError(f"`weights` must be a column's name or have {table.rows} values.")
-    if isinstance(weights, pd.Series) and not weights.index.equals(table.index):
-        raise ValueError("`weights` has another index than the table. Give a column's name.")
+    check_aligned(weights, table.index, "weights")
     return as_numbers(read_column(pd.Series(np.asarray(weights)), "weights"), "weights"), "weights"
 
 

@@ -13,7 +13,6 @@ from jaxsurv.models.logistic import Logistic
 from jaxsurv.models.mtlr.intervals import Support, refuse_blurred_cuts
 from jaxsurv.models.mtlr.likelihood import Ranges
 from jaxsurv.models.mtlr.model import MTLR
-from jaxsurv.models.partly_conditional import Visits
 from jaxsurv.numerics.precision import cast
 from jaxsurv.outcome import TIE_TOLERANCE
 
@@ -29,17 +28,8 @@ class Job(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem, robust: bool | None) -> "Job":
-        specification, population, visits = (
-            problem.specification,
-            problem.population,
-            problem.visits,
-        )
-        model, x, source = specification.whole_model, problem.x, None
-        records = Records(model, x, problem.y, population.weights, population.cluster)
-        if visits is not None:
-            timeline = visits.timeline
-            own = Visits(x, timeline.subject[visits.fitted], timeline.time[visits.fitted])
-            records = records._replace(x=own)
+        specification, records, source = problem.specification, problem.records, None
+        model = records.model
         if hasattr(model, "records"):
             refuse_naive_errors(model, robust)
             records, robust = model.records(*records[1:]), True

@@ -25,8 +25,11 @@ class Report(ABC):
     def _heading(self) -> list[str]:
         """The lines."""
 
+    def _table(self) -> pd.DataFrame:
+        return self.summary()
+
     def _shown(self) -> pd.DataFrame:
-        table = self.summary()
+        table = self._table()
         table = table.rename_axis(None) if table.index.name == "term" else table
 
         def spell(name: str) -> pd.Series:

@@ -1,7 +1,10 @@
 """Posterior sampling from a formula."""
 
+import copy
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,9 +13,12 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from jaxsurv.estimands.steps.draws import StepPosterior
+from jaxsurv.frame.checks import Observed, chosen_terms
 from jaxsurv.frame.cox import CoxModel
+from jaxsurv.frame.export import to_arviz
 from jaxsurv.frame.fitted import Fitted
 from jaxsurv.frame.horizons import for_each_horizon
+from jaxsurv.frame.loo import Loo
 from jaxsurv.frame.mtlr import LinearMTLR
 from jaxsurv.frame.priors import describe_mtlr_priors, describe_priors, translate_priors
 from jaxsurv.frame.problem import Problem, prepare
@@ -35,7 +41,6 @@ class Posterior(Fitted):
 
     def __init__(self, job: Job, result: nuts.Draws, max_tree_depth: int) -> None:
         super().__init__(job)
-        self._calibrated = job.robust
         #: The draws at the array level, with the sampler's own statistics.
         self.result = result
         self.divergences = int(result.diverging.sum())
@@ -105,6 +110,64 @@ class Posterior(Fitted):
         """Every parameter's prior, what exactly it is on, and whether it is a default."""
         return describe_priors(self._specification, self.result.prior)
 
+    def loo(self) -> Loo:
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
+
+        It warns of rows whose Pareto k is too high. With `cluster()`, whole clusters are left out.
+        """
+        return Loo(self)
+
+    to_arviz = to_arviz
+
+    def plot_trace(
+        self, terms: Any = None, *, ax: Any = None, save: str | Path | None = None
+    ) -> Any:
+        """Each chain's draws in order, in a panel for each of up to 24 terms."""
+        from jaxsurv.plots.terms import traces
+
+        table = chosen_terms(self._diagnostics, terms, 24)
+        values = self._values[self._terms.get_indexer(table.index)]
+        return traces(values, table, self.result.diverging, ax=ax, save=save)
+
+    def plot_predictive_check(
+        self,
+        by: Any = None,
+        *,
+        draws: int = 50,
+        start: float | None = None,
+        seed: int = 0,
+        ax: Any = None,
+        save: str | Path | None = None,
+    ) -> Any:
+        """The Kaplan-Meier curve among those of data sets that are simulated from some draws.
+
+        Each row keeps its covariates, its entry and its censoring time. A row with an event draws
+        that time from the rows that were censored later. `by`, `start`, `ax` and `save` are as in
+        `plot_fit`.
+        """
+        from jaxsurv.plots.checks import Panel, curves
+
+        if not 0 < draws <= min(1000, self.result.diverging.size):
+            raise ValueError(f"`draws` is from 1 to 1000, and at most all of them; got {draws}.")
+        (title, groups), rng = self._groups(by, start), np.random.default_rng(seed)
+        panels = [
+            Panel(g.name, g.span, Observed.of(g.y, g.weights), {}, self._replicated(g, draws, rng))
+            for g in groups
+        ]
+        return curves(title, panels, ax=ax, save=save)
+
+    _is_point = False
+
+    def _thinned(self, draws: int) -> "Posterior":
+        thinned, (chains, length) = copy.copy(self), self.result.diverging.shape
+        kept = np.unique(np.linspace(0, length - 1, -(-draws // chains)).round().astype(int))
+        params, diverging = jax.tree.map(
+            lambda a: a[:, kept], (self.result.params, self.result.diverging)
+        )
+        thinned.result = replace(self.result, params=params, diverging=diverging)
+        vars(thinned).pop("_steps", None)
+        return thinned
+
     def _parameters(self) -> Parameters:
         total = self.result.diverging.size
         return Parameters(
@@ -135,7 +198,7 @@ class Posterior(Fitted):
     def _description(self) -> list[str]:
         chains, draws = self.result.diverging.shape
         run = f"{chains} chains x {draws} draws; {self.divergences} divergences; 95% intervals"
-        calibrated = ["The likelihood is calibrated to the sandwich variance."] * self._calibrated
+        calibrated = ["The likelihood is calibrated to the sandwich variance."] * self._job.robust
         return [run, *calibrated, *self._problems()]
 
 
@@ -144,22 +207,17 @@ class CoxPosterior(CoxModel, Posterior):
 
     def __init__(self, job: Job, result: nuts.Draws, max_tree_depth: int, seed: int) -> None:
         Posterior.__init__(self, job, result, max_tree_depth)
-        self._keep(job)
         self._seed = seed
 
     @functools.cached_property
     def _steps(self) -> StepPosterior:
         coef = self._linear(self._parameters().draws)
         bands = self._specification.bands
-        return StepPosterior(self._records, coef, self._robust, bands, self._seed)
+        return StepPosterior(self._records, coef, self._job.robust, bands, self._seed)
 
 
 class MTLRPosterior(LinearMTLR, Posterior):
     """Draws of a linear MTLR's biases and weights."""
-
-    def __init__(self, job: Job, result: nuts.Draws, max_tree_depth: int) -> None:
-        Posterior.__init__(self, job, result, max_tree_depth)
-        self._keep(job)
 
     def prior_summary(self) -> pd.DataFrame:
         return describe_mtlr_priors(self._specification.model, self.result.prior.given)

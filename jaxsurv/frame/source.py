@@ -32,7 +32,7 @@ class Source:
     has_errors: bool = True
 
     @classmethod
-    def of(cls, parameters: Parameters, values: Tile, changes: Tile, more: int = 0) -> "Source":
+    def of(cls, parameters: Parameters, values: Tile, changes: Any, more: int = 0) -> "Source":
         """From a smooth model's tiles. `changes` has `more` layers than there are directions."""
         if parameters.is_posterior:
             return cls(values, None, parameters.size)

@@ -33,6 +33,10 @@ class Population(NamedTuple):
         """What tells the rows' curves apart."""
         return pd.DataFrame({self.key: self.labels.to_flat_index()})
 
+    def take(self, rows: np.ndarray) -> "Population":
+        """Some of the rows, to predict for."""
+        return Population({name: c[rows] for name, c in self.columns.items()}, self.labels[rows])
+
 
 class Parameter(NamedTuple):
     """One number among a model's parameters."""
@@ -43,6 +47,11 @@ class Parameter(NamedTuple):
     term: CodedTerm | None  #: None for an intercept.
     #: In MTLR, the name of the column that the weight is for.
     column: str = ""
+
+    @property
+    def prefix(self) -> str:
+        """That of its predictor, such as `"shape:"`."""
+        return "".join(self.key.rpartition(":")[:2])
 
     @property
     def is_weight(self) -> bool:

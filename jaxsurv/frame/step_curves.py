@@ -171,6 +171,8 @@ class StepPredictions(RowCurves, Predictions):
     def crank(self) -> np.ndarray:
         """Higher means higher risk: `lp`, or for Kaplan-Meier curves the expected mortality."""
         fit = self._baselines.hazard
+        if self._centre is not None:
+            return self._centre.crank
         if len(fit.coef):
             return self.lp
         every = Rows.of(fit, next(fit.states()), fit.origin())
@@ -180,6 +182,8 @@ class StepPredictions(RowCurves, Predictions):
     @functools.cached_property
     def distr(self) -> Distribution:
         """Each row's distribution; for a posterior, the posterior predictive one."""
+        if self._centre is not None:
+            return self._centre.distr
         fit, rows = self._baselines.survival, self._rows
         (_, time, piece), bands = fit.hazard.steps, len(fit.factors)
         check_size((self._draws, max(len(time), len(self) * bands)))

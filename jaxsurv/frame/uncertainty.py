@@ -52,7 +52,7 @@ class Parameters:
     @property
     def size(self) -> int:
         """The number of draws."""
-        return len(next(iter(self.draws.values())))
+        return len(jax.tree.leaves(self.draws)[0])
 
     @property
     def first(self) -> Any:

@@ -20,6 +20,8 @@ class Roles(NamedTuple):
     #: If the main predictor has no intercept, and the parameters can take up a change in its level:
     #: the exponent with which each does.
     absorbing: tuple[float, ...] = ()
+    #: Whether one reverse pass gives the derivatives faster than a forward one for each pair.
+    reverse: bool = False
 
     @property
     def has_units(self) -> bool:
@@ -27,7 +29,8 @@ class Roles(NamedTuple):
 
     def origins(self, data: Summary, risk_sign: int, knots: Any) -> tuple[Array, Array]:
         """Each predictor's start and its unit. An anchored one describes the mean follow-up."""
-        log_rate, found = risk_sign * data.level, [(data.level, 1)]
+        log_rate = risk_sign * data.level
+        found: list[tuple[Any, Any]] = [(data.level, 1)]
         for number, parameter in enumerate(self.parameters, 1):
             power = parameter.time + parameter.hazard
             # A time is about as long as follow-up, but a slope matters across its spread.

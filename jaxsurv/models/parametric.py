@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -29,6 +29,7 @@ _EFFECTS = {
     "po": "odds ratio",
     "mean": "ratio of mean lifetimes",
 }
+_FEW_PARAMETERS = 3
 _OPTIONS = ("cuts", "knots", "scale", "boundary")
 
 
@@ -93,7 +94,7 @@ class Parametric:
 
     @property
     def recipe(self) -> Recipe:
-        return _recipe(self.family, **self._options)
+        return _recipe(self.family, **self._options)  # type: ignore[arg-type]
 
     @property
     def effect(self) -> str:
@@ -111,11 +112,15 @@ class Parametric:
         return self.form in self.recipe.intercepts
 
     @property
+    def _all_parameters(self) -> dict[str, Parameter]:
+        given = (self.recipe.level, *self.recipe.parameters)
+        return dict(sorted((each.name, each) for each in given if each is not None))
+
+    @property
     def ancillary(self) -> dict[str, Parameter]:
-        """The parameters that have predictors of their own, in the alphabetical order of designs."""
-        recipe = self.recipe
-        level = [] if self.has_intercept or recipe.level is None else [recipe.level]
-        return dict(sorted((each.name, each) for each in (*level, *recipe.parameters)))
+        """The parameters with predictors of their own, in the alphabetical order of designs."""
+        taken = self.recipe.level if self.has_intercept else None
+        return {name: each for name, each in self._all_parameters.items() if each is not taken}
 
     @property
     def roles(self) -> Roles:
@@ -125,7 +130,31 @@ class Parametric:
         elif recipe.anchor is not None and self.risk_sign > 0:
             anchored = 0
         powers = tuple(p.hazard if self.form == "ph" else p.time for p in parameters)
-        return Roles(parameters, anchored, powers if self.form in recipe.closed else ())
+        reverse = recipe.costly or len(parameters) > _FEW_PARAMETERS
+        return Roles(parameters, anchored, powers if self.form in recipe.closed else (), reverse)
+
+    @property
+    def own_parameters(self) -> dict[str, bool]:
+        """The names of the family's own parameters, and whether each is positive."""
+        if self.recipe.knots is not None:
+            return {name: parameter.log for name, parameter in self._all_parameters.items()}
+        names = (f.name for f in fields(self.family) if not f.metadata.get("static"))  # type: ignore[arg-type]
+        return {name: name not in self.family.unbounded for name in names}
+
+    def own_parameter(self, law: Distribution, name: str) -> Array:
+        """One of those, from what `distribution` returned."""
+        while isinstance(law, Effect):
+            law = law.baseline
+        if self.recipe.knots is None:
+            return jnp.asarray(getattr(law, name))
+        return jax.tree.leaves(law)[list(self.own_parameters).index(name)]
+
+    def with_knots(self, params: Params) -> "Parametric":
+        """The model whose knots or cuts are those of a fit, wherever other data would put them."""
+        if "knots" in params:
+            knots = np.asarray(params["knots"])
+            return replace(self, knots=knots[1:-1], boundary=knots[[0, -1]])
+        return replace(self, cuts=np.asarray(params["cuts"])) if "cuts" in params else self
 
     @keeps_float64
     def start(self, x: Any, y: Surv, weights: Any = None) -> "OrderedDict[str, Array]":
@@ -217,6 +246,12 @@ class Parametric:
         """Each row's log-likelihood from its predictors."""
         law = self._moved(design, predictors, knots)
         return log_likelihood(law, bounds, self.family.has_events_at_zero)
+
+    def proper(self, design: Design, predictors: Sequence[Array], knots: Any) -> Any:
+        """Whether each row's hazard is nowhere negative, which a spline's need not be."""
+        parts = list(design.parts.values())[1:]
+        ancillary = [part.spread(p) for part, p in zip(parts, predictors[1:], strict=True)]
+        return getattr(self._built(jax.lax.stop_gradient(ancillary), knots), "rises", True)
 
     def shift(self, law: Distribution, change: Array) -> Distribution:
         """A row's distribution after `change` is added to its main predictor.

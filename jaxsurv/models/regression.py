@@ -23,7 +23,10 @@ from jaxsurv.outcome import Surv
 
 
 class RowModel(Protocol):
-    """What `Regression` asks of a model. If one of its `roles` is anchored, it also has `anchor`."""
+    """What `Regression` asks of a model.
+
+    It also has `anchor` if one of its `roles` is anchored, and `proper` if it has knots.
+    """
 
     @property
     def risk_sign(self) -> int: ...
@@ -95,7 +98,7 @@ class Regression(Linear):
 
     @property
     def _roots(self) -> np.ndarray:
-        """The coordinates that are square roots of a parameter, so that 0 is an ordinary optimum."""
+        """The coordinates that are a parameter's square root, so that 0 is a regular optimum."""
         pairs = zip(self.model.roles.parameters, list(self.parts.values())[1:], strict=True)
         roots = np.array([False, *(p.vanishes and part.constant for p, part in pairs)])
         return roots[self._owners] & (self.cache is None)
@@ -181,6 +184,9 @@ class Regression(Linear):
         matrices, bounds = self.cache or (self._matrices(self.design), Bounds.of(self.y))
         predictors = self._predictors(self.design, matrices, self._linear(u))
         values = self.model.row_log_likelihood(self.design, predictors, bounds, self._knots)
+        if self.cache is not None and self.fixed:  # A posterior holds only distributions.
+            proper = self.model.proper(self.design, predictors, self._knots)  # type: ignore[attr-defined]
+            values = jnp.where(proper, values, -jnp.inf)
         return weigh(values, self.weights)
 
     def _rows(self, linear: Array, take: Take, weights: Array) -> Rows:
@@ -191,14 +197,14 @@ class Regression(Linear):
             groups += [(a, None)] * (part.intercept is True)
             groups += [(a, part.spread(matrix))] * (part.width > 0)
         predictors = self._predictors(design, matrices, linear)
-        if len(parts) > 2:  # Only then may the slopes be taken in reverse, which is row by row.
+        if reverse := self.model.roles.reverse:  # It would sum the rows of each pattern.
             predictors = [part.spread(p) for part, p in zip(parts, predictors, strict=True)]
             design = design.without_patterns()
 
         def function(at: list[Array]) -> Array:
             return self.model.row_log_likelihood(design, at, bounds, self._knots)
 
-        return Rows(function, predictors, groups, weights)
+        return Rows(function, predictors, groups, weights, reverse)
 
     def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
         linear = self._linear(u)

@@ -12,9 +12,6 @@ from jaxtyping import Array
 from jaxsurv.inference.objective import weigh
 from jaxsurv.numerics.precision import matmul
 
-#: With more predictors than this, one reverse pass is cheaper than a forward one for each pair.
-_FEW = 4
-
 
 def _along(function: Callable[[list[Array]], Any], index: int) -> Callable[[list[Array]], Any]:
     """A function's value, and its derivative as one predictor rises for all rows at once.
@@ -41,6 +38,8 @@ class Rows(NamedTuple):
     #: The columns in groups, each with the number of its predictor. None is an intercept.
     groups: list[tuple[int, Array | None]]
     weights: Array
+    #: See `Roles.reverse`.
+    reverse: bool
 
     @property
     def _used(self) -> list[int]:
@@ -56,7 +55,7 @@ class Rows(NamedTuple):
     def scores(self) -> Array:
         """Rows x coefficients."""
         slopes: Any
-        if len(self._used) > _FEW:
+        if self.reverse:
             slopes = jax.jacfwd(lambda c: self.function(self._moved(c)))(self._unmoved).T
         else:
             slopes = {a: _along(self.function, a)(self.predictors)[1] for a in self._used}
@@ -67,7 +66,7 @@ class Rows(NamedTuple):
 
     def totals(self) -> Any:
         """Sums over the rows, which can be added to those of other rows and then `assemble`d."""
-        return self._in_reverse() if len(self._used) > _FEW else self._by_pairs()
+        return self._in_reverse() if self.reverse else self._by_pairs()
 
     def _by_pairs(self) -> Any:
         found: dict[tuple[int, ...], Array] = {}

@@ -8,7 +8,7 @@ import numpy as np
 from jaxsurv.distributions.steps import Baseline, Steps
 from jaxsurv.nonparametric.risk_sets import RiskSets
 from jaxsurv.numerics.precision import as_array, cast, float_type, keeps_float64
-from jaxsurv.numerics.segments import library, running_sum
+from jaxsurv.numerics.segments import library, per_row, running_sum
 from jaxsurv.outcome import Surv
 
 
@@ -39,5 +39,5 @@ def product_limit(deaths: Any, survivors: Any) -> Any:
 def rises(sets: RiskSets, weights: Any) -> Any:
     """The rise of -log S at each point. The shares of tied events multiply out exactly."""
     xp = library(sets, weights)
-    deaths = xp.where(sets.dead, xp.asarray(weights)[sets.row], 0)
+    deaths = xp.where(per_row(sets.dead, weights), xp.asarray(weights)[sets.row], 0)
     return product_limit(deaths, sets.after(sets.sums(weights), xp.arange(len(deaths))))

@@ -79,14 +79,16 @@ def mark_median(axes: Any, start: float, median: float, colour: Any) -> None:
     axes.plot([start, median, median], [0.5, 0.5, 0], color=colour, linestyle="--", linewidth=1)
 
 
-def ratio_scale(axes: np.ndarray) -> None:
+def ratio_scale(axes: np.ndarray, which: str = "y") -> None:
     """A logarithmic axis, on which a ratio and its inverse are equally far from one."""
-    from matplotlib.ticker import LogLocator, NullFormatter
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
     for own in axes:
-        own.set_yscale("log")
-        low, high = own.get_ylim()
+        own.set(**{f"{which}scale": "log"})
+        axis = getattr(own, f"{which}axis")
+        low, high = axis.get_view_interval()
         steps = (1,) if high / low > 300 else (1, 2, 5) if high / low > 8 else (1, 1.5, 2, 3, 5, 7)
-        own.yaxis.set_major_locator(LogLocator(subs=steps))
-        own.yaxis.set_major_formatter("{x:g}")
-        own.yaxis.set_minor_formatter(NullFormatter())
+        narrow = high / low < 2.5
+        axis.set_major_locator(MaxNLocator(6) if narrow else LogLocator(subs=steps))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
