@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxsurv.distributions.base import Distribution
+from jaxsurv.distributions.base import Distribution, family
 from jaxsurv.distributions.effects import Accelerated, Proportional
 from jaxsurv.distributions.exponential import Exponential
 from jaxsurv.distributions.gamma import Gamma, GeneralizedGamma
@@ -100,6 +100,7 @@ __all__ = [
     "bootstrap",
     "compare",
     "datasets",
+    "family",
     "fit",
     "fit_marker",
     "likelihood_ratio_test",

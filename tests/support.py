@@ -68,8 +68,8 @@ colon_posterior = functools.cache(sample_colon)
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class LogLogistic(js.Distribution):
-    """A family from outside the package, which defines only what it must."""
+class OwnLogLogistic(js.Distribution):
+    """A family from outside the package, which names its ancillary parameter."""
 
     shape: float
     scale: float
@@ -88,6 +88,17 @@ class LogLogistic(js.Distribution):
 
     def _logit(self, time):
         return self.shape * jnp.log(time / self.scale)
+
+
+@js.family
+class OwnWeibull(js.Distribution):
+    """A family from outside the package, which defines only what it must."""
+
+    power: float
+    scale: float
+
+    def hazard(self, time):
+        return self.power / self.scale * (time / self.scale) ** (self.power - 1)
 
 
 def case_table(case):

@@ -45,3 +45,11 @@ def test_the_pbc_example_prints_both_models_and_saves_four_figures(tmp_path, mon
     runpy.run_path(str(ROOT / "examples" / "pbc_dynamic_prediction.py"))
     assert capsys.readouterr().out.count("Risk for each id") == 2
     assert len(list((tmp_path / "figures").glob("*.png"))) == 4
+
+
+def test_the_mortality_example_prints_the_law_and_saves_two_figures(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "mortality_gompertz_makeham.py"))
+    plt.close("all")
+    assert "median age at death 79.2, mean 77.9" in capsys.readouterr().out
+    assert len(list((tmp_path / "figures").glob("*.png"))) == 2

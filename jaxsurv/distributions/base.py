@@ -1,8 +1,9 @@
 """What every lifetime distribution can do, derived from its hazard."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -18,19 +19,43 @@ from jaxsurv.numerics.roots import increasing_root
 from jaxsurv.numerics.special import log1mexp, safe_log
 from jaxsurv.outcome import Surv
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass_transform(eq_default=False, frozen_default=True)
+def family(cls: type[T]) -> type[T]:
+    """Make a subclass of `Distribution` an immutable dataclass and a pytree.
+
+    Unlike `jax.tree_util.register_dataclass`, it tells classes with equally many fields apart.
+    `jax.jit` can otherwise, now and then, run the code that it compiled for another of them.
+    """
+    cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    static = [field.name for field in fields if field.metadata.get("static")]
+    arrays = [field.name for field in fields if field.name not in static]
+
+    def flatten(law: T) -> tuple[list[Any], tuple[Any, ...]]:
+        children = [(jax.tree_util.GetAttrKey(name), getattr(law, name)) for name in arrays]
+        return children, tuple(getattr(law, name) for name in static)
+
+    def unflatten(fixed: tuple[Any, ...], children: Any) -> T:
+        return cls(**dict(zip(static + arrays, (*fixed, *children), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    return cls
 
 
 def verb(method: F) -> F:
     """Give a method its parameters and arguments as JAX arrays of one floating-point type."""
 
-    def call(given: Any) -> Any:
+    def call(given: Any, structure: int = 0) -> Any:
         dtype = float_type(given)
         self, args, kwargs = jax.tree.map(lambda a: jnp.asarray(a, dtype), given)
         with jax.numpy_rank_promotion("allow"):
             return method(self, *args, **kwargs)
 
-    compiled = jit()(call)
+    compiled = jit("structure")(call)
 
     def gather(a: Any) -> Any:
         if isinstance(a, list | int):
@@ -40,12 +65,12 @@ def verb(method: F) -> F:
     @functools.wraps(method)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         if jax.tree_util.all_leaves([self]):
-            raise TypeError(
-                f"{type(self).__name__} must be a pytree. Decorate the class with "
-                "@jax.tree_util.register_dataclass, above @dataclass."
-            )
+            raise TypeError(f"Decorate the class {type(self).__name__} with @js.family.")
         given = jax.tree.map(gather, (self, args, kwargs), is_leaf=lambda a: isinstance(a, list))
-        return (compiled if at_top_level() else call)(given)
+        if not at_top_level():
+            return call(given)
+        # The hash differs between classes even where the structures compare equal; see `family`.
+        return compiled(given, structure=hash(jax.tree.structure(self)))
 
     return cast(F, keeps_float64(wrapper))
 
@@ -58,8 +83,8 @@ def pick(array: Any, shape: tuple[int, ...], index: Any) -> Any:
 class Distribution:
     """A distribution of lifetimes, as an immutable pytree whose parameters broadcast.
 
-    A family is a registered dataclass that defines `hazard` or `log_hazard`. It is faster with
-    `cumulative_hazard` too, and may override anything else that it has in closed form.
+    A family is a subclass with the decorator `js.family` that defines `hazard` or `log_hazard`. It
+    is faster with `cumulative_hazard` too, and may override anything else it has in closed form.
 
     In `Parametric`, every field gets a linear predictor. Or the family names those that do in
     `ancillary`, and has a class method `standard`, which makes the member with unit time scale from
@@ -108,7 +133,10 @@ class Distribution:
 
         Likelihoods call only this, so a family can override it to share work.
         """
-        return self.log_hazard(time) + log_ratio, self.cumulative_hazard(time) * jnp.exp(log_ratio)
+        # Masked rows have times so small that the derivatives of a power would overflow.
+        tiny = float(jnp.finfo(time.dtype).tiny)
+        log_hazard = self.log_hazard(jnp.where(time < tiny**0.4, tiny**0.2, time))
+        return log_hazard + log_ratio, self.cumulative_hazard(time) * jnp.exp(log_ratio)
 
     @verb
     def hazard(self, time: Any) -> Array:

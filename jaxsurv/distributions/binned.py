@@ -1,14 +1,13 @@
 """A distribution that is given by the probability of each interval of time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, pick, verb
+from jaxsurv.distributions.base import Distribution, family, pick, verb
 from jaxsurv.outcome import tolerance
 
 
@@ -33,8 +32,7 @@ class _Within(NamedTuple):
     beyond: Array
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Binned(Distribution):
     """The density is constant within each of [0, first cut), ..., and S is linear there.
 

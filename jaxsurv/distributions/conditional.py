@@ -1,17 +1,14 @@
 """Lifetimes given survival to some time."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.distributions.base import Distribution, family, verb
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Remaining(Distribution):
     """T - `start`, given T > `start`."""
 
@@ -46,8 +43,7 @@ class Remaining(Distribution):
         return area / self.baseline.survival(self.start)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Delayed(Distribution):
     """`start` + T."""
 

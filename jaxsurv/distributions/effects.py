@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.distributions.base import Distribution, family, verb
 
 
 def _times(value: Array, log_factor: Array) -> Array:
@@ -39,8 +38,7 @@ class Effect(Distribution):
         raise NotImplementedError
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Accelerated(Effect):
     """Any `baseline` with its lifetimes multiplied: S(t) = S0(t / exp(`log_factor`))."""
 
@@ -82,8 +80,7 @@ class Accelerated(Effect):
         return _times(self.baseline.rmst(_times(tau, -self.log_factor)), self.log_factor)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Proportional(Effect):
     """Any `baseline` with its hazard multiplied: h(t) = h0(t) exp(`log_factor`)."""
 

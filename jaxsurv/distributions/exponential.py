@@ -1,19 +1,16 @@
 """The exponential distribution."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import verb
+from jaxsurv.distributions.base import family, verb
 from jaxsurv.distributions.power_law import PowerLaw
 from jaxsurv.distributions.recipe import Recipe
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Exponential(PowerLaw):
     """Lifetimes with the constant hazard `rate`, as in R's `dexp`."""
 

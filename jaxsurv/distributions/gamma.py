@@ -1,14 +1,13 @@
 """The gamma distribution, and Prentice's generalisation of it."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.distributions.base import Distribution, family, verb
 from jaxsurv.distributions.family import FAR
 from jaxsurv.distributions.log_linear import LogLinear
 from jaxsurv.distributions.recipe import Parameter, Recipe
@@ -33,8 +32,7 @@ class _LogGamma(LogLinear):
         return self._location + reach, growth
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Gamma(_LogGamma):
     """Lifetimes with a density proportional to t ** (shape - 1) exp(-rate t), as in R's `dgamma`.
 
@@ -70,8 +68,7 @@ class Gamma(_LogGamma):
         return self._area(tau, Gamma(self.shape + 1, self.rate))
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class GeneralizedGamma(_LogGamma):
     """log T = mu + sigma W, where exp(Q W) / Q ** 2 is gamma with the shape 1 / Q ** 2.
 

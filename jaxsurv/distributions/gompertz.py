@@ -1,14 +1,13 @@
 """The laws of mortality of Gompertz and of Makeham."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import verb
+from jaxsurv.distributions.base import family, verb
 from jaxsurv.distributions.family import FAR, Family
 from jaxsurv.distributions.recipe import Parameter, Recipe
 from jaxsurv.numerics.exprel import exprel
@@ -55,8 +54,7 @@ class _Mortality(Family):
         return jnp.log(jnp.where(late, far, tiny**0.5)), jnp.where(late, growth, 0)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Gompertz(_Mortality):
     """Lifetimes with h(t) = rate exp(shape t), as in flexsurv's `dgompertz`.
 
@@ -114,8 +112,7 @@ class Gompertz(_Mortality):
         return self._if_valid(jnp.where(total < 0, jnp.nan, jnp.where(never, jnp.inf, time)))
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class GompertzMakeham(_Mortality):
     """Lifetimes with h(t) = alpha exp(beta t) + makeham.
 
@@ -180,6 +177,14 @@ class GompertzMakeham(_Mortality):
     @verb
     def remaining(self, time: Any) -> Self:
         return type(self)(self.alpha * jnp.exp(self.beta * time), self.beta, self.makeham)
+
+    @verb
+    def log_density(self, time: Any) -> Array:
+        # The formula's density is positive as soon as its hazard is, while H is still negative.
+        early = jnp.isnan(self.cumulative_hazard(time))
+        log_hazard, total = self.hazards(jnp.where(early, time, 0), time, 0.0)
+        rest = super().log_density(time)
+        return jnp.where(early, self._if_valid(log_hazard - total), rest)
 
     @keeps_float64
     def log_likelihood(self, y: Surv) -> Array:

@@ -22,16 +22,16 @@ def _spread(law: Any, time: Array) -> Array:
 def integrate_hazard(law: Any, time: Array) -> Array:
     """H(t) for a hazard that is smooth after time 0; NaN where the nodes cannot resolve it."""
     time, info = _spread(law, time), jnp.finfo(time.dtype)
-    edge, far = (time <= 0) | (time == jnp.inf), float(info.max) ** 0.1
-    x, weights = _in_front(tanh_sinh(97, float(info.tiny) ** 0.35, 1e-16), time)
-    end = jnp.where(edge, float(info.tiny) ** 0.1, time)
+    edge, far = (time <= float(info.tiny) ** 0.4) | (time == jnp.inf), float(info.max) ** 0.1
+    x, weights = _in_front(tanh_sinh(97, float(info.tiny) ** 0.25, 1e-16), time)
+    end = jnp.where(edge, float(info.tiny) ** 0.05, time)
     terms = weights * end * law.hazard(x * end)
     total = terms.sum(axis=0)
     # Every other node gives about the square root of the error. The first shows what is cut off.
     gap = jnp.abs(2 * terms[::2].sum(axis=0) - total) + 100 * terms[0]
     total = jnp.where((gap > 1e-3 * total * (1 + total)) | (total < 0), jnp.nan, total)
     endless = far * jax.lax.stop_gradient(law).hazard(jnp.asarray(far, time.dtype)) > 1e-3
-    return jnp.where(edge, jnp.where(time > 0, jnp.where(endless, jnp.inf, jnp.nan), 0), total)
+    return jnp.where(edge, jnp.where(time > 1, jnp.where(endless, jnp.inf, jnp.nan), 0), total)
 
 
 def integrate_survival(law: Any, tau: Array) -> Array:

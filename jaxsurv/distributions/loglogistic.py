@@ -1,13 +1,11 @@
 """The log-logistic distribution."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import verb
+from jaxsurv.distributions.base import family, verb
 from jaxsurv.distributions.family import FAR
 from jaxsurv.distributions.log_linear import LogLinear
 from jaxsurv.distributions.recipe import Parameter, Recipe
@@ -15,8 +13,7 @@ from jaxsurv.numerics import tails
 from jaxsurv.numerics.special import log1mexp
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class LogLogistic(LogLinear):
     """Lifetimes with S(t) = 1 / (1 + (t / scale) ** shape), as in flexsurv's `dllogis`.
 

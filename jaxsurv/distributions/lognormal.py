@@ -1,22 +1,19 @@
 """The log-normal distribution."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import verb
+from jaxsurv.distributions.base import family, verb
 from jaxsurv.distributions.log_linear import LogLinear
 from jaxsurv.distributions.recipe import Parameter, Recipe
 from jaxsurv.numerics import tails
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class LogNormal(LogLinear):
     """Lifetimes whose logarithms are normal, as in R's `dlnorm`. The hazard rises, then falls."""
 

@@ -1,6 +1,5 @@
 """The distribution of a population whose members differ."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -8,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, pick, verb
+from jaxsurv.distributions.base import Distribution, family, pick, verb
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Mixture(Distribution):
     """The population-averaged curve S(t) = sum of w_i S_i(t).
 

@@ -1,14 +1,12 @@
 """The piecewise exponential distribution."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import verb
+from jaxsurv.distributions.base import family, verb
 from jaxsurv.distributions.family import Family
 from jaxsurv.distributions.knots import as_tuple, checked_knots, combine, event_quantiles, in_front
 from jaxsurv.distributions.recipe import Parameter, Recipe
@@ -17,8 +15,7 @@ from jaxsurv.numerics.special import safe_log
 from jaxsurv.outcome import tolerance
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class PiecewiseExponential(Family):
     """Lifetimes whose hazard is constant on each of [0, c_1], (c_1, c_2], ..., (c_m, inf).
 

@@ -59,7 +59,7 @@ def infer_recipe(family: Any) -> Recipe:
     if hasattr(family, "standard"):
         return Recipe(family.standard, tuple(map(Parameter, getattr(family, "ancillary", ()))))
     if not dataclasses.is_dataclass(family):
-        raise TypeError(f"{family.__name__} must be a dataclass, with a field for each parameter.")
+        raise TypeError(f"Decorate the class {family.__name__} with @js.family.")
     names = [f.name for f in dataclasses.fields(family) if not f.metadata.get("static")]
     logs = [name not in family.unbounded for name in names]  # type: ignore[union-attr]
 

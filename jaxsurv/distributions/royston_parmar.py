@@ -1,13 +1,13 @@
 """Royston and Parmar's splines."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Literal, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxsurv.distributions.base import family
 from jaxsurv.distributions.family import FAR, Family
 from jaxsurv.distributions.knots import as_tuple, checked_knots, combine, event_quantiles, in_front
 from jaxsurv.distributions.recipe import Parameter, Recipe
@@ -16,8 +16,7 @@ from jaxsurv.numerics.precision import is_traced
 from jaxsurv.numerics.segments import library
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class RoystonParmar(Family):
     """log H(t), or the log odds of an event by t, is a natural cubic spline of log time.
 

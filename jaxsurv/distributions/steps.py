@@ -1,6 +1,6 @@
 """Distributions whose cumulative hazard is a step function."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, pick, verb
+from jaxsurv.distributions.base import Distribution, family, pick, verb
 from jaxsurv.numerics.segments import library
 from jaxsurv.outcome import tolerance
 
@@ -25,8 +25,7 @@ def _first_true(holds: Any, low: Array, high: Array, size: int) -> Array:
     return jax.lax.fori_loop(0, size.bit_length(), halve, (low, high))[0]
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Steps(Distribution):
     """H(t) is a sum over pieces: a ratio times a right-continuous run of a shared table.
 

@@ -1,19 +1,17 @@
 """The Weibull distribution."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxsurv.distributions.base import family
 from jaxsurv.distributions.power_law import PowerLaw
 from jaxsurv.distributions.recipe import Parameter, Recipe
 from jaxsurv.numerics.precision import keeps_float64
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class Weibull(PowerLaw):
     """Lifetimes with H(t) = (t / scale) ** shape, as in R's `dweibull`.
 

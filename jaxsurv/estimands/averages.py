@@ -1,6 +1,5 @@
 """The average over a population at one set of parameters: exactly, or from a few nodes."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
-from jaxsurv.distributions.base import Distribution
+from jaxsurv.distributions.base import Distribution, family
 from jaxsurv.distributions.effects import Proportional
 from jaxsurv.distributions.mixture import Mixture
 from jaxsurv.estimands.verbs import Verb, ask
@@ -105,8 +104,7 @@ def compress(
     return chebyshev_rule(main, member * (drawn / drawn.sum())[None], nodes)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class _Nodes(Mixture):
     """A mixture whose parameters are groups x nodes x grid x 1.
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsurv.distributions.base import Distribution, verb
+from jaxsurv.distributions.base import Distribution, family, verb
 from jaxsurv.distributions.likelihood import Bounds
 from jaxsurv.inference.objective import Records
 from jaxsurv.models.design import Design, Params
@@ -22,8 +22,7 @@ from jaxsurv.numerics.segments import group_minima, group_sums, library, rows_at
 from jaxsurv.outcome import Surv, tolerance
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@family
 class AtHorizon(Distribution):
     """A lifetime of which only the risk by one time is known. Everything else is NaN."""
 

@@ -21,8 +21,8 @@ from jaxsurv.numerics.precision import matmul
 from jaxsurv.numerics.tails import LOG_ROOT_TAU, Tails, horner
 
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-#: Below this argument the gamma function's series is used, and above it quadrature.
-_SERIES_UNTIL = 1.5
+#: The gamma function's series is used while its argument is below the shape, held within these.
+_SERIES_UNTIL = (1.5, 9)
 _NODES_AT_ONCE = 4
 
 
@@ -66,7 +66,7 @@ def _reach(w: Array, q: Array, depth: float) -> Array:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _evaluate(order: int, w: Array, q: Array, side: _Side) -> Array:
-    count, depth = (12, 17.0) if w.dtype == jnp.float32 else (20, 31.0)
+    count, depth, length = (12, 17.0, 22) if w.dtype == jnp.float32 else (20, 31.0, 35)
     reach = _reach(side.sign * w, side.sign * q, depth)
 
     def add(total: Array, rule: Any) -> tuple[Array, None]:
@@ -76,7 +76,7 @@ def _evaluate(order: int, w: Array, q: Array, side: _Side) -> Array:
         return total + matmul(rule[1], terms.reshape(len(terms), -1)).reshape(w.shape), None
 
     def series(q: Array) -> Array:
-        factors = 1 + np.arange(count, dtype=w.dtype).reshape(-1, *[1] * q.ndim) * q[None] ** 2
+        factors = 1 + np.arange(length, dtype=w.dtype).reshape(-1, *[1] * q.ndim) * q[None] ** 2
         terms = jnp.exp(-jnp.cumsum(jnp.log(factors), axis=0))
         return jnp.exp(side.top - _fall(w, q)) * jnp.abs(q) * horner(list(terms), jnp.exp(q * w))
 
@@ -118,7 +118,8 @@ def log_gamma(w: Array, q: Array) -> Tails:
     """The tails of W."""
     shape, info = np.broadcast_shapes(w.shape, q.shape), jnp.finfo(w.dtype)
     w, q = jnp.broadcast_to(w, shape), q.reshape((1,) * (len(shape) - q.ndim) + q.shape)
-    series, empty = jnp.exp(q * w) < _SERIES_UNTIL * q**2, q * w > 0.85 * math.log(info.max)
+    series = jnp.exp(q * w) < jnp.clip(1.001, *(limit * q**2 for limit in _SERIES_UNTIL))
+    empty = q * w > 0.85 * math.log(info.max)
     upper = jnp.where(series, q < 0, w >= 0)
     fall = jnp.where(empty, jnp.inf, _fall(jnp.where(empty, 0, w), q))
     far = ~series & (fall > float(info.eps) ** -0.22)

@@ -26,9 +26,7 @@ def forest(ratios: pd.DataFrame, level: float, *, ax: Any, save: str | Path | No
     return canvas.finish(axes, save, own_figure=ax is None)
 
 
-def traces(
-    values: np.ndarray, table: pd.DataFrame, diverging: Any, *, ax: Any, save: Any
-) -> Any:
+def traces(values: np.ndarray, table: pd.DataFrame, diverging: Any, *, ax: Any, save: Any) -> Any:
     """Draw for `plot_trace`, from terms x chains x draws and the terms' summary."""
     axes = canvas.make_axes(ax, len(values), height=4.2 if len(values) == 1 else 2, share_y=False)
     colours = canvas.colours(range(values.shape[1]))

@@ -10,7 +10,7 @@ from scipy import special
 import jaxsurv as js
 from jaxsurv.estimands import marginal
 from jaxsurv.frame import estimate
-from tests.support import ARMS, WEIBULL, LogLogistic, colon_posterior, simulate, table
+from tests.support import ARMS, WEIBULL, OwnLogLogistic, colon_posterior, simulate, table
 
 COLON = table("colon")
 TIMES = np.array([0, 1e-6, 30, 365, 3000, 1e5, 1e7])
@@ -63,7 +63,7 @@ def test_nodes_equal_the_exact_sum_even_in_the_tails(verb, stretch, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    "model", [WEIBULL, js.Parametric(js.Exponential, "ph"), js.Parametric(LogLogistic)], ids=repr
+    "model", [WEIBULL, js.Parametric(js.Exponential, "ph"), js.Parametric(OwnLogLogistic)], ids=repr
 )
 def test_interactions_and_shape_groups_equal_the_mean_of_predictions(model, monkeypatch):
     shape = {"shape": "adhere + rx"} if model.family.ancillary else None
