@@ -7,9 +7,11 @@ import sys
 import jax
 
 from bench import (
+    bootstrap,
     colon_posterior,
     coverage,
     cox_fit,
+    families,
     kaplan_meier,
     marginal_curves,
     mtlr_linear,
@@ -23,6 +25,10 @@ from jaxsurv.numerics.threads import cores
 
 WORKLOADS = {
     "fit": lambda output, options: weibull_fit.main(output, options.rows, options.columns),
+    "families": lambda output, options: families.main(
+        output, options.families, options.sizes, options.columns
+    ),
+    "bootstrap": lambda output, options: bootstrap.main(output),
     "posterior": lambda output, options: colon_posterior.main(output),
     "marginal": lambda output, options: marginal_curves.main(output, options.draws, options.times),
     "cox": lambda output, options: cox_fit.main(
@@ -42,6 +48,8 @@ parser = argparse.ArgumentParser("python -m bench", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
 parser.add_argument("--rows", type=int, default=1_000_000, help="of the large fits")
 parser.add_argument("--columns", type=int, default=10, help="of the large fits")
+parser.add_argument("--families", nargs="+", choices=families.TRUTHS, help="by default all")
+parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 10**6], help="of their fits")
 parser.add_argument("--tick", type=float, default=0, help="round times up to it, to make ties")
 parser.add_argument("--subjects", type=int, default=20_000, help="with six visits each")
 parser.add_argument("--cohorts", type=int, default=1000, help="of the coverage study")

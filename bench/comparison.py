@@ -11,11 +11,12 @@ from bench.harness import PEERS, has_module, has_r, interleave, run_script
 def in_r(script, *packages):
     """A peer that gets the workload's columns as a file of doubles."""
 
-    def run(columns):
+    def run(columns, variant="none"):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "data.bin"
             np.array(columns, float).tofile(path)
-            return run_script(["Rscript", PEERS / "run.R"], PEERS / script, path, len(columns))
+            command = ["Rscript", PEERS / "run.R"]
+            return run_script(command, PEERS / script, path, len(columns), variant)
 
     return run, packages
 

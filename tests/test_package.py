@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -19,7 +20,8 @@ assert fit.coef.dtype == "float64"
 assert all(jax.config.values[name] == value for name, value in before.items())
 assert jax.numpy.ones(1).dtype == "float32"
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    usual = os.environ | {"XLA_FLAGS": ""}
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=usual)
     assert done.returncode == 0, done.stderr
 
 

@@ -66,7 +66,7 @@ def test_nodes_equal_the_exact_sum_even_in_the_tails(verb, stretch, monkeypatch)
     "model", [WEIBULL, js.Parametric(js.Exponential, "ph"), js.Parametric(OwnLogLogistic)], ids=repr
 )
 def test_interactions_and_shape_groups_equal_the_mean_of_predictions(model, monkeypatch):
-    shape = {"shape": "adhere + rx"} if model.family.ancillary else None
+    shape = {"shape": "adhere + rx"} if model.ancillary else None
     fit = js.fit(
         "Surv(time, status) ~ rx * sex + nodes + offset(age / 90)", COLON, model, ancillary=shape
     )

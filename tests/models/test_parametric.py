@@ -11,7 +11,7 @@ from scipy import optimize, special, stats
 import jaxsurv as js
 from tests.support import (
     WEIBULL,
-    LogLogistic,
+    OwnLogLogistic,
     flat,
     reference,
     scipy_log_likelihood,
@@ -144,7 +144,7 @@ def test_a_users_family_is_fitted_like_any_other():
         law = stats.fisk(np.exp(p[3]), scale=np.exp(p[0] + X @ p[1:3]))
         return -np.where(EVENT, law.logpdf(TIME), law.logsf(TIME)).sum()
 
-    result = js.maximize(js.Parametric(LogLogistic), X, Y)
+    result = js.maximize(js.Parametric(OwnLogLogistic), X, Y)
     assert_allclose(
         flat(result.params), optimize.minimize(loss, [2, 0, 0, 0], tol=1e-9).x, atol=1e-5
     )
