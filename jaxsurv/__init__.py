@@ -32,10 +32,11 @@ from jaxsurv.numerics.batching import batched
 from jaxsurv.outcome import Surv
 
 if TYPE_CHECKING:
-    from jaxsurv import datasets, plots
+    from jaxsurv import datasets, metrics, plots
     from jaxsurv.frame.bootstrap import Bootstrap, bootstrap
     from jaxsurv.frame.comparison import compare, likelihood_ratio_test
     from jaxsurv.frame.cox import CoxFit
+    from jaxsurv.frame.cross_validation import cross_validate
     from jaxsurv.frame.curves import Curves, Predictions
     from jaxsurv.frame.estimate import Estimate
     from jaxsurv.frame.fitting import Fit
@@ -45,7 +46,9 @@ if TYPE_CHECKING:
     from jaxsurv.frame.maximum_likelihood import fit
     from jaxsurv.frame.mtlr import MTLRFit, NeuralFit
     from jaxsurv.frame.sampling import Posterior, sample
+    from jaxsurv.frame.saving.files import load
     from jaxsurv.frame.training import Trained, train
+    from jaxsurv.frame.validation import validate
     from jaxsurv.inference.nuts import Draws, nuts
 
 __version__ = "0.1.0"
@@ -99,13 +102,16 @@ __all__ = [
     "batched",
     "bootstrap",
     "compare",
+    "cross_validate",
     "datasets",
     "family",
     "fit",
     "fit_marker",
     "likelihood_ratio_test",
+    "load",
     "logrank",
     "maximize",
+    "metrics",
     "newton",
     "nuts",
     "past_effects",
@@ -113,12 +119,16 @@ __all__ = [
     "reml",
     "sample",
     "train",
+    "validate",
 ]
 
 # These need pandas, NumPyro or matplotlib, which load on first use.
 _LAZY = {
     "frame.bootstrap": ("Bootstrap", "bootstrap"),
     "frame.comparison": ("compare", "likelihood_ratio_test"),
+    "frame.cross_validation": ("cross_validate",),
+    "frame.saving.files": ("load",),
+    "frame.validation": ("validate",),
     "frame.cox": ("CoxFit",),
     "frame.curves": ("Curves", "Predictions"),
     "frame.estimate": ("Estimate",),
@@ -135,7 +145,7 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("datasets", "plots"):
+    if name in ("datasets", "metrics", "plots", "sklearn"):
         return importlib.import_module(f"jaxsurv.{name}")
     for module, names in _LAZY.items():
         if name in names:

@@ -15,6 +15,26 @@ class JaxsurvWarning(UserWarning):
     """A result was returned, but something about it needs the analyst's attention."""
 
 
+class Absent:
+    """Stands for the fitted rows of a model that was saved without them."""
+
+    def __init__(self, robust: bool = False) -> None:
+        #: Whether the fit has sandwich errors, which is known without the rows.
+        self.robust = robust
+
+    @staticmethod
+    def error(what: str = "This") -> ValueError:
+        return ValueError(
+            f"{what} needs the fitted rows, and the model was saved without them. Pass a table if "
+            "you can, or save the model with rows=True."
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise self.error()
+
+
 def warn(message: str) -> None:
     """Warn at the first caller outside this package."""
     package, frame, level = Path(__file__).parent, inspect.currentframe(), 1

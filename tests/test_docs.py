@@ -40,11 +40,19 @@ def test_the_neural_example_beats_the_linear_model_and_saves_two_figures(tmp_pat
     assert len(list((tmp_path / "figures").glob("*.png"))) == 2
 
 
-def test_the_pbc_example_prints_both_models_and_saves_four_figures(tmp_path, monkeypatch, capsys):
+def test_the_pbc_example_prints_both_models_and_saves_five_figures(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "pbc_dynamic_prediction.py"))
     assert capsys.readouterr().out.count("Risk for each id") == 2
-    assert len(list((tmp_path / "figures").glob("*.png"))) == 4
+    assert len(list((tmp_path / "figures").glob("*.png"))) == 5
+
+
+def test_the_comparison_finds_every_model_better_than_kaplan_meier(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scores = runpy.run_path(str(ROOT / "examples" / "compare_models.py"))["by_fold"]
+    means = scores.groupby("metric").mean()
+    assert means.loc["integrated_brier"].idxmax() == "Kaplan-Meier"
+    assert means.loc["concordance"].gt(0.6).tolist() == [False, True, True, True]
 
 
 def test_the_mortality_example_prints_the_law_and_saves_two_figures(tmp_path, monkeypatch, capsys):

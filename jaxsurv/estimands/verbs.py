@@ -1,6 +1,6 @@
 """The questions that can be put to a distribution."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -12,7 +12,7 @@ Verb = Literal[
 ]
 
 
-def ask(law: Distribution, verb: Verb, points: Array) -> Array:
+def ask(law: Distribution, verb: Verb, points: Any) -> Array:
     """One verb at some times or probabilities. The mean is the same at all of them."""
     if verb == "mean":
         return jnp.broadcast_arrays(law.mean(), points)[0]

@@ -11,7 +11,6 @@ from jaxsurv.frame.estimate import Estimate
 from jaxsurv.frame.source import Source
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.uncertainty import IntervalMethod, Parameters
-from jaxsurv.models.design import Design
 
 
 class FamilyPredictions(Predictions):
@@ -41,21 +40,18 @@ class FamilyPredictions(Predictions):
         return pd.concat(tables, names=["parameter"]).droplevel(1)
 
     @classmethod
-    def at_origin(
-        cls, specification: Specification, parameters: Parameters, fitted: Design
-    ) -> "FamilyPredictions":
+    def at_origin(cls, specification: Specification, parameters: Parameters) -> "FamilyPredictions":
         """The curve at covariates and offsets of zero."""
-        if any(part.stand_ins for part in fitted.parts.values()):
+        if any(predictor.stand_ins for predictor in specification.predictors.values()):
             raise ValueError(
                 "A factor takes the place of an intercept, so no row has covariates of zero. Use "
                 "predict() with a row for each level."
             )
-
-        def zero(part: Design) -> Design:
-            others = {name: zero(each) for name, each in part.ancillary.items()}
-            x = np.zeros((1, part.width), specification.dtype)
-            return part.replace(x=x, offset=None, rows=None, ancillary=others)
-
-        self = cls(specification, parameters, Population({}, pd.RangeIndex(1)), zero(fitted))
+        parts = {
+            name: predictor.design_of(np.zeros((1, len(predictor.names)), specification.dtype))
+            for name, predictor in specification.predictors.items()
+        }
+        design = parts.pop("").replace(ancillary=parts)
+        self = cls(specification, parameters, Population({}, pd.RangeIndex(1)), design)
         self._curves, self._note = pd.DataFrame(index=[0]), " at zero covariates"
         return self

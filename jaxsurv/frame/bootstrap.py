@@ -39,17 +39,23 @@ class Resampled(Predicting):
         self.fit = self._original = fit
         #: How many refits there were, and how many of them failed and are left out.
         self.replicates, self.failed = len(status), int(np.count_nonzero(status))
-        #: The number of failures, by cause.
-        self.failures = pd.Series(
-            [Status(each).name for each in status[status != 0]], dtype=str
-        ).value_counts()
-        self._resampling, self._kept = resampling, np.flatnonzero(status == 0)
+        self._resampling, self._status, self._kept = resampling, status, np.flatnonzero(status == 0)
         self._params = jax.tree.map(lambda a: a[self._kept], params)
+        units = resampling.unit.max() + 1
+        self._scheme = f"{units} clusters" if units < self.rows else "rows"
+        self._restore()
+
+    def _restore(self) -> None:
+        """Set up what is not saved."""
+
+    @property
+    def failures(self) -> pd.Series:
+        """The number of failures, by cause."""
+        causes = [Status(each).name for each in self._status if each]
+        return pd.Series(causes, dtype=str).value_counts()
 
     def _description(self) -> list[str]:
-        units = self._resampling.unit.max() + 1
-        how = f"{units} clusters" if units < self.rows else "rows"
-        lines = [f"{self.replicates} bootstrap refits, by {how}; 95% percentile intervals"]
+        lines = [f"{self.replicates} bootstrap refits, by {self._scheme}; 95% percentile intervals"]
         return lines + [self._failure()] * bool(self.failed)
 
     def _failure(self) -> str:
@@ -116,10 +122,11 @@ class NeuralBootstrap(MTLRModel, Bootstrap):
 class KaplanMeierBootstrap(Resampled, GroupCurves):
     """One curve for each group, which answers the usual verbs itself."""
 
-    def __init__(self, *arguments: Any) -> None:
-        Resampled.__init__(self, *arguments)
-        coef = np.zeros((self.replicates, 0))
-        self._set_curves(Baselines(self._step_draws(coef, True), self._step_draws(coef)))
+    def _restore(self) -> None:
+        if "_baselines" not in vars(self):
+            coef = np.zeros((self.replicates, 0))
+            self._baselines = Baselines(self._step_draws(coef, True), self._step_draws(coef))
+        self._set_curves(self._baselines)
         self._centre = self.fit
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:

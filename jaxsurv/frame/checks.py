@@ -14,9 +14,7 @@ from jaxsurv.frame.predicting import Predicting
 from jaxsurv.frame.table import as_labels
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.nonparametric.censoring import Censoring, just_before
-from jaxsurv.nonparametric.hazard import EventTimes, Hazard
-from jaxsurv.nonparametric.partial import Partial
-from jaxsurv.nonparametric.risk_sets import RiskSets
+from jaxsurv.nonparametric.hazard import product_limit_curve
 from jaxsurv.nonparametric.turnbull import turnbull
 from jaxsurv.numerics.compiling import pad
 from jaxsurv.outcome import Surv
@@ -37,10 +35,9 @@ class Observed(NamedTuple):
     def of(cls, y: Surv, weights: np.ndarray, errors: bool = False) -> "Observed":
         if np.any(y.event & (y.lower < y.upper)):
             return cls(*turnbull(y, weights), None, "Turnbull")
-        sets = RiskSets.of(Surv.unchecked(y.lower, y.event, y.entry), None, weights)
-        hazard = Hazard(Partial(sets, weights, weights), EventTimes.of(sets), None, product=True)
-        error = np.sqrt(hazard.variance[1:]) if errors else None
-        return cls(hazard.steps.time, np.exp(-hazard.total[1:]), error, "Kaplan-Meier")
+        time, total, *variance = product_limit_curve(y, weights, errors)
+        error = np.sqrt(variance[0][1:]) if errors else None
+        return cls(time, np.exp(-total[1:]), error, "Kaplan-Meier")
 
 
 class Group(NamedTuple):

@@ -79,7 +79,12 @@ class Levels(Coding):
         unseen = np.isnan(positions) & (labels.codes >= 0) & (True if rows is None else rows)
         if unseen.any():
             problem = f"`{self.source.label}` has a level that the model does not know"
-            refuse_rows(unseen, problem, f"Its levels are {listing(self.levels)}.", labels.text())
+            refuse_rows(
+                unseen,
+                problem,
+                f"Its levels are {listing(self.levels)}; merge a rare one with another.",
+                labels.text(),
+            )
         return positions
 
 

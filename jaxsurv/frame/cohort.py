@@ -59,14 +59,13 @@ class Cohort(NamedTuple):
 
         late = usable & after_follow_up(timeline.time, y)
         if late.any():
-            notes.append(
-                f"Left out {late.sum()} of {len(late)} visits that are at or after the end of "
-                f"follow-up, of {timeline.name(late)}."
-            )
+            note = f"Left out {late.sum()} of {len(late)} visits that are at or after the end of"
+            notes.append(f"{note} follow-up.")  # It is printed and saved, so it names nobody.
+            message = f"{note} follow-up, of {timeline.name(late)}."
             hint = f" Are `{history.time}` and `{response.parts['time'].label}` in the same unit?"
             if (late == usable).all():
-                raise ValueError(notes[-1] + hint)
-            warn(notes[-1] + hint * bool((late & (timeline.time > y.lower)).any()))
+                raise ValueError(message + hint)
+            warn(message + hint * bool((late & (timeline.time > y.lower)).any()))
         return cls(timeline, y, usable & ~late)
 
     def keep(self, rows: np.ndarray, columns: Columns, inputs: list[str], history: Any) -> "Cohort":

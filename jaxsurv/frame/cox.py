@@ -45,7 +45,7 @@ class CoxModel(Fitted):
 
     def _linear(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         """Draws x columns: a coefficient for each column, or for each step of a monotonic one."""
-        if not self._records.x.monotonic:
+        if not self._specification.predictors[""].monotonic:
             return draws["coef"].astype(float)
         with precision(self._specification.dtype):
             return np.asarray(jax.vmap(self._expand)(draws), float)
@@ -140,7 +140,7 @@ class CoxFit(CoxModel, Fit):
         risk = np.zeros(len(steps.x)) if offset is None else offset.astype(float)
         for column, coef in zip(steps.x.T, steps.coef, strict=True):
             risk += column * coef
-        return concordance(steps.at.sets, steps.at.weights, risk)
+        return float(concordance(steps.at.sets, steps.at.weights, risk)[0])
 
     def tests(self) -> pd.DataFrame:
         """The likelihood-ratio, Wald and score tests that every coefficient is 0.

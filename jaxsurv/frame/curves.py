@@ -21,14 +21,18 @@ from jaxsurv.numerics.compiling import pad, round_up
 from jaxsurv.numerics.precision import precision, to_host
 from jaxsurv.outcome import TIE_TOLERANCE
 
+TYPES = ("crank", "distr", "lp", "response")
+
 
 class Curves(ABC):
     """Survival curves, one for each row or grid point. Each method returns an `Estimate`."""
 
     #: For a bootstrap, the same curves of its fit.
     _centre: Any = None
+    #: Whether there are probabilities, at some times at least.
+    has_risks = True
 
-    def __init__(self, specification: Specification, curves: pd.DataFrame, note: str) -> None:
+    def __init__(self, specification: Any, curves: pd.DataFrame, note: str) -> None:
         self._specification, self._curves, self._note = specification, curves, note
 
     def centred_on(self, fitted: "Curves") -> Self:
@@ -76,11 +80,35 @@ class Curves(ABC):
         """The restricted mean survival time: the area under S from 0 to `tau`."""
         return self._estimate("rmst", "Restricted mean survival time", tau)
 
+    def given(self, time: float) -> "Curves":
+        """The same curves given survival to `time`. Their times still run from the same origin."""
+        from jaxsurv.frame.conditional import Given, GivenRows
+
+        if np.ndim(time):
+            raise ValueError(f"`time` is one time, got {time!r:.60}.")
+        kind = GivenRows if isinstance(self, Predictions) else Given
+        return kind(self, float(checked_points(time, "time")[0]))
+
+    def predictive(self, times: Any) -> np.ndarray:
+        """Curves x times of the survival probabilities that are scored.
+
+        For a posterior they are the mean of the draws. A step curve stays level after follow-up.
+        """
+        return self.survival(np.ravel(times))._mean
+
+    def expected_mortality(self, times: Any) -> np.ndarray:
+        """Each curve's -log S, summed over some times. It is infinite if the curve reaches 0."""
+        with np.errstate(divide="ignore"):
+            return -np.log(self.predictive(times)).sum(axis=1)
+
     def _estimate(
         self, verb: Verb, name: str, at: Any, range_: Range = "positive", axis: str | None = "time"
     ) -> Estimate:
         points = checked_points(at, axis)
-        if isinstance(model := self._specification.model, Logistic) and verb != "predictor":
+        if (
+            isinstance(model := getattr(self._specification, "model", None), Logistic)
+            and verb != "predictor"
+        ):
             _check_horizons(model, verb, points)
         return Estimate(
             self._name(verb, name),
@@ -163,6 +191,62 @@ class Predictions(Curves):
         values, changes = (functools.partial(tile, each) for each in (False, True))
         return Source.of(parameters, values, changes)
 
+    @staticmethod
+    def from_parts(
+        survival: Any = None,
+        times: Any = None,
+        *,
+        lp: Any = None,
+        response: Any = None,
+        crank: Any = None,
+        baseline: Distribution | None = None,
+        form: str = "ph",
+    ) -> "Predictions":
+        """Predictions from elsewhere, to be scored like ours. Any one part is enough.
+
+        Args:
+            survival: Rows x times, a right-continuous step function that is 1 before its first
+                time; or the rows' distribution.
+            times: Those of `survival`, over which expected mortality is summed.
+            lp: A linear predictor.
+            response: A survival time.
+            crank: A ranking in which higher means higher risk. By default `lp`, or else minus
+                `response`, or else the expected mortality.
+            baseline: A distribution that `lp` moves, in place of `survival`.
+            form: Whether `lp` is a log hazard ratio (`"ph"`) or a log time ratio (`"aft"`).
+        """
+        from jaxsurv.frame.parts import Parts
+
+        return Parts.of(survival, times, baseline, form, lp=lp, response=response, crank=crank)
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        """Which of `crank`, `distr`, `lp` and `response` these predictions have."""
+        model = self._specification.model
+        if isinstance(model, Logistic):
+            return ("crank", "lp")
+        return tuple(name for name in TYPES if name != "lp" or hasattr(model, "effect"))
+
+    def composed(
+        self, response: str | None = None, *, tau: float | None = None, times: Any = None
+    ) -> "Predictions":
+        """The same `distr`, with a `crank` and a `response` that are worked out from it.
+
+        Args:
+            response: Its `"mean"`, its `"median"`, or its `"rmst"` up to `tau`. `crank` is then
+                minus that.
+            tau: For `"rmst"`.
+            times: Without `response`, `crank` is the expected mortality over these.
+        """
+        if response not in ("mean", "median", "rmst", None) or (tau is None) == (
+            response == "rmst"
+        ):
+            raise ValueError("`response` is 'mean', 'median', or 'rmst' with its `tau`.")
+        if response is None:
+            return self.from_parts(self.distr, crank=self.expected_mortality(times))
+        values = getattr(self.distr, response)(*[tau] * (response == "rmst"))
+        return self.from_parts(self.distr, response=np.broadcast_to(values, len(self)))
+
     @functools.cached_property
     def lp(self) -> np.ndarray:
         """The main linear predictor, with its intercept and offset; for a posterior, its median."""
@@ -170,7 +254,13 @@ class Predictions(Curves):
 
     @property
     def crank(self) -> np.ndarray:
-        """A ranking in which higher means higher risk: `lp`, with its sign turned if needed."""
+        """A ranking in which higher means higher risk: `lp`, with its sign turned if needed.
+
+        If only ancillary parameters have covariates, it is minus `response`.
+        """
+        main, *others = self._design.parts.values()
+        if main.constant and not all(part.constant for part in others):
+            return -self.response
         return self._specification.model.risk_sign * self.lp
 
     @functools.cached_property

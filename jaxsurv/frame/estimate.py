@@ -113,6 +113,13 @@ class Estimate:
             return self._reduce(lambda draws: quantiles(draws, [0.5])[0])
         return self._reduce(lambda values: values[..., 0])
 
+    @property
+    def _mean(self) -> np.ndarray:
+        """For a posterior, its mean; or else the estimate."""
+        if self._centre is not None or not self.is_posterior:
+            return self.value
+        return self._reduce(lambda draws: draws.mean(axis=-1))
+
     @functools.cached_property
     def std_error(self) -> np.ndarray:
         """The standard error; for a posterior, its standard deviation."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsurv.distributions.binned import Binned
-from jaxsurv.metrics.brier import integrated_brier
+from jaxsurv.metrics import integrated_brier
 from jaxsurv.models.mtlr.likelihood import Ranges, log_likelihood
 from jaxsurv.nonparametric.concordance import concordance
 from jaxsurv.nonparametric.risk_sets import RiskSets
@@ -46,7 +46,7 @@ def evaluate(law: Binned, y: Surv, weights: Any) -> pd.Series:
     scores = {"loss": -np.average(values, weights=weights)}
     if not np.any(y.event & (y.lower < y.upper)):
         y = Surv.unchecked(y.lower, y.event, y.entry)
-        scores["concordance"] = concordance(RiskSets.of(y, None, weights), weights, -area)
+        scores["concordance"] = concordance(RiskSets.of(y, None, weights), weights, -area)[0]
         if y.entry is None:
-            scores["integrated_brier"] = integrated_brier(y, survival, times, weights)
+            scores["integrated_brier"] = integrated_brier(y, survival, times, weights=weights).value
     return pd.Series(scores)

@@ -69,8 +69,7 @@ class Fitted(Checked):
     def _baseline(self) -> Curves:
         if not self._is_parametric:
             raise ValueError("Only parametric and Cox models have a baseline. Use predict().")
-        x = self._job.problem.x
-        return FamilyPredictions.at_origin(self._specification, self._parameters(), x)
+        return FamilyPredictions.at_origin(self._specification, self._parameters())
 
     def _marginal(self, population: Population, *options: Any) -> Curves:
         return Marginal(self._specification, self._parameters(), population, *options)

@@ -1,5 +1,6 @@
 """A maximum-likelihood fit to a table."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from jaxsurv.frame.records import Job
 from jaxsurv.frame.report import wald_table
 from jaxsurv.frame.uncertainty import Parameters, normal_quantile
 from jaxsurv.frame.wald import wald_test
+from jaxsurv.inference.data import are_counts
 from jaxsurv.inference.maximize import Result
 from jaxsurv.inference.status import FitError, Status
 from jaxsurv.messages import listing
@@ -26,7 +28,7 @@ class Fit(Fitted):
         #: The fit at the array level.
         self.result = result
         self.status = Status(int(result.status))
-        self.converged = self._has_estimates = self.status is Status.CONVERGED
+        self.converged = self.status is Status.CONVERGED
         self.log_likelihood = float(result.log_likelihood)
 
     @property
@@ -73,9 +75,21 @@ class Fit(Fitted):
     def bic(self) -> float:
         """Schwarz's criterion, -2 log L + k log n. As in R, n counts rows, or for Cox events."""
         refuse_pseudo_likelihood(self, "BIC")
+        return self.degrees_of_freedom * float(np.log(self._size_for_bic)) - 2 * self.log_likelihood
+
+    @functools.cached_property
+    def _size_for_bic(self) -> float:
         counted = self._job.problem.y.event | (not isinstance(self._specification.model, Cox))
-        size = self._weights[counted].sum()
-        return self.degrees_of_freedom * float(np.log(size)) - 2 * self.log_likelihood
+        return float(self._weights[counted].sum())
+
+    @functools.cached_property
+    def _fractional(self) -> bool:
+        """Whether the weights are sampling weights."""
+        return bool(self._job.robust and not are_counts(self._weights))
+
+    @property
+    def _has_estimates(self) -> bool:  # type: ignore[override]
+        return self.converged
 
     wald_test = wald_test
 

@@ -120,19 +120,34 @@ class History:
         now |= {name: getattr(paths[m], kind) for name, (m, kind) in self.smoothers.items()}
         return now, pd.Index(timeline.ids[timeline.subject[order[firsts]]])
 
+    def outline(self, fitted: Columns) -> dict[str, Column]:
+        """Made-up visits of one subject, which tell landmarks and figures what the fitted do.
+
+        That is the last time, which columns vary, and which are functions of time.
+        """
+        timeline = Timeline.of(fitted, self.id, self.time)
+        clocks = {name: _rising(c, timeline.time) for name, c in fitted.items() if name != self.id}
+        found = {name: table for name, table in clocks.items() if table is not None}
+        times = np.unique(timeline.time)
+        kept = slice(None) if set(found) - {self.time} else np.unique([0, len(times) - 1])
+        falling, steady = -np.arange(len(times[kept])), timeline.clocks(fitted, fitted)
+
+        def stand_in(name: str, column: Column) -> Column:
+            if name in found or name == self.time:
+                return (times if name == self.time else found[name][1])[kept]
+            varies = not isinstance(column, Labels) and timeline.varies(column)
+            return falling * float(varies and name not in steady)
+
+        return {name: stand_in(name, column) for name, column in fitted.items()}
+
     def _clock(self, name: str, fitted: Columns, landmark: float) -> float | None:
         """A column's value at the landmark, if it is a rising function of time alone."""
         column, time = fitted[name], as_numbers(fitted[self.time], self.time)
         if name == self.time:
             return landmark
-        if isinstance(column, Labels) or name == self.id:
+        if name == self.id or (table := _rising(column, time)) is None:
             return None
-        times, first, where = np.unique(time, return_index=True, return_inverse=True)
-        values = column[first].astype(float)
-        if len(times) < 2 or not (
-            np.all(np.diff(values) > 0) and np.allclose(values[where], column)
-        ):
-            return None
+        times, values = table
         if np.isclose(times, landmark, TIE_TOLERANCE, 0).any():
             return float(np.interp(landmark, times, values))
         line = np.polynomial.Polynomial.fit(times, values, 1)
@@ -142,3 +157,13 @@ class History:
             f"`{name}` is a function of `{self.time}`, so it cannot be carried forward to the "
             f"landmark. Write that function in the formula, as in log1p({self.time})."
         )
+
+
+def _rising(column: Column, time: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The distinct times and a column's value at each, if it is a rising function of time."""
+    if isinstance(column, Labels):
+        return None
+    times, first, where = np.unique(time, return_index=True, return_inverse=True)
+    values = column[first].astype(float)
+    rises = len(times) > 1 and np.all(np.diff(values) > 0) and np.allclose(values[where], column)
+    return (times, values) if rises else None

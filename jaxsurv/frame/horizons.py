@@ -11,9 +11,9 @@ from jaxsurv.estimands.verbs import Verb
 from jaxsurv.frame.curves import Curves
 from jaxsurv.frame.patient import plot_patient
 from jaxsurv.frame.problem import Problem
-from jaxsurv.frame.report import Report
+from jaxsurv.frame.report import Report, Saved
 from jaxsurv.frame.source import Source
-from jaxsurv.frame.specification import Specification
+from jaxsurv.frame.specification import Population, Specification
 
 
 def for_each_horizon(fit: Callable[[Problem], Any], problem: Problem) -> Any:
@@ -26,7 +26,7 @@ def for_each_horizon(fit: Callable[[Problem], Any], problem: Problem) -> Any:
     return Horizons(whole, dict(zip(horizons, fits, strict=True)))
 
 
-class Horizons(Report, Mapping[float, Any]):
+class Horizons(Report, Saved, Mapping[float, Any]):
     """A fit or a posterior for each horizon. `fits[365]` is one of them.
 
     Each horizon has its own coefficients, so nothing forces a risk to rise with the horizon.
@@ -35,6 +35,10 @@ class Horizons(Report, Mapping[float, Any]):
     def __init__(self, specification: Specification, fits: dict[float, Any]) -> None:
         self._specification, self._fits, first = specification, fits, next(iter(fits.values()))
         self.model, self.formula = specification.whole_model, first.formula
+        self._restore()
+
+    def _restore(self) -> None:
+        first = next(iter(self._fits.values()))
         self.markers, self._visits = first.markers, first._visits
 
     def __getitem__(self, horizon: float) -> Any:
@@ -68,7 +72,9 @@ class Horizons(Report, Mapping[float, Any]):
 
     def predict(self, data: Any = None, *, landmark: float | None = None) -> Curves:
         """As `Fit.predict`, for risks at any of the horizons."""
-        population = next(iter(self._fits.values()))._read(data, landmark=landmark)
+        return self._predict(next(iter(self._fits.values()))._read(data, landmark=landmark))
+
+    def _predict(self, population: Population) -> Curves:
         return _Joined(self._specification, [f._predict(population) for f in self.values()])
 
     def marginal(self, data: Any = None, **options: Any) -> Curves:
@@ -88,6 +94,13 @@ class Horizons(Report, Mapping[float, Any]):
 
 
 class _Joined(Curves):
+    types = ("crank",)
+
+    @property
+    def crank(self) -> np.ndarray:
+        """Higher means higher risk: the cumulative hazard, summed over the horizons."""
+        return self.expected_mortality(self._specification.model.horizon)
+
     def __init__(self, specification: Specification, parts: list[Curves]) -> None:
         super().__init__(specification, parts[0]._curves, parts[0]._note)
         self._parts = parts

@@ -1,6 +1,7 @@
 """Kaplan-Meier curves of the groups in a table."""
 
 import copy
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from jaxsurv.messages import warn
 from jaxsurv.nonparametric.hazard import Hazard
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.segments import group_sums
-from jaxsurv.numerics.threads import in_parts, pool
+from jaxsurv.numerics.threads import in_parts, in_threads
 from jaxsurv.outcome import TIE_TOLERANCE
 
 
@@ -49,22 +50,29 @@ class KaplanMeierFit(GroupCurves):
 
     def __init__(self, job: Job) -> None:
         Predicting.__init__(self, job)
-        self._strata_of = job.problem.specification.predictors[""].strata
-        records = job.records if job.robust else tallied(job.records)
-        steps = StepFit(
-            records,
-            np.zeros(0),
-            np.zeros((0, 0)),
-            job.robust,
-            product=True,
-        )
-        hazards = copy.copy(steps)
-        hazards.hazard = Hazard(steps.at, steps.hazard.steps, steps.cluster)
-        self._set_curves(Baselines(steps, hazards))
-        self._steps, self._group = steps, records.x.strata
-        self._sizes = [self.rows] if self._group is None else np.bincount(job.records.x.strata)
+        self._restore()
         if job.records.y.entry is not None:
             self._check_entries()
+
+    def _restore(self) -> None:
+        """Set up the curves, from the rows unless they were loaded as tables."""
+        if "_baselines" not in vars(self):
+            job = self._job
+            records = job.records if job.robust else tallied(job.records)
+            steps = StepFit(records, np.zeros(0), np.zeros((0, 0)), job.robust, product=True)
+            hazards = copy.copy(steps)
+            hazards.hazard = Hazard(steps.at, steps.hazard.steps, steps.cluster)
+            self._baselines = Baselines(steps, hazards)
+        self._set_curves(self._baselines)
+        self._steps = self._baselines.survival
+
+    @functools.cached_property
+    def _totals_by_group(self) -> tuple[Any, np.ndarray]:
+        """Each group's rows, and the weight of its events."""
+        at, group, strata = self._steps.at, self._steps._strata, self._job.records.x.strata
+        group = np.zeros(len(at.weights), int) if group is None else group
+        rows = [self.rows] if strata is None else np.bincount(strata)
+        return rows, group_sums(at.events, group, len(self))
 
     def _check_entries(self) -> None:
         steps = self._steps
@@ -85,18 +93,18 @@ class KaplanMeierFit(GroupCurves):
 
     def summary(self, level: float = 0.95, method: IntervalMethod = "equal_tailed") -> pd.DataFrame:
         """For each group: its rows, its events (with their weights), and its median."""
-        at, median = self._steps.at, self.median()
-        group = np.zeros(len(at.weights), int) if self._group is None else self._group
-        events = group_sums(at.events, group, len(self))
+        (rows, events), median = self._totals_by_group, self.median()
         low, high = median.interval(level, method)
-        columns = {"rows": self._sizes, "events": events, "median": median.value}
+        columns = {"rows": rows, "events": events, "median": median.value}
         return pd.DataFrame(columns | {"conf_low": low, "conf_high": high}, self._index)
 
     def table(self, level: float = 0.95, method: IntervalMethod = "equal_tailed") -> pd.DataFrame:
         """The whole curves: a row for each group and each time at which it has events."""
         hazard = self._steps.hazard
         (_, time, stratum), (deaths, survivors) = hazard.steps, hazard.table
-        total, variance = pool(2).map(lambda name: getattr(hazard, name)[1:], ("total", "variance"))
+        total, variance = in_threads(
+            2, lambda name: getattr(hazard, name)[1:], ("total", "variance")
+        )
         columns = np.empty((5, len(time)))
 
         def fill(part: slice) -> None:
@@ -125,10 +133,10 @@ class KaplanMeierFit(GroupCurves):
 
     def logrank(self, rho: float = 0.0, gamma: float = 0.0) -> LogRank:
         """Test whether the groups differ, within any strata(); see `js.logrank`."""
-        groups = self._specification.groups
-        if self._strata_of is None or not groups:
+        groups, strata = self._specification.groups, self._specification.predictors[""].strata
+        if strata is None or not groups:
             raise ValueError("A log-rank test needs groups to compare, outside any strata().")
-        return LogRank(self._steps, self._strata_of, groups, self._group, rho, gamma)
+        return LogRank(self._steps, strata, groups, self._steps._strata, rho, gamma)
 
     def plot(
         self,
@@ -195,7 +203,7 @@ class KaplanMeierFit(GroupCurves):
         )
 
     def _heading(self) -> list[str]:
-        errors = "Greenwood" if self._steps.cluster is None else "sandwich"
+        errors = "sandwich" if self._job.robust else "Greenwood"
         return [
             self.formula,
             f"Kaplan-Meier: {self._size}",

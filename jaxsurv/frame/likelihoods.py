@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsurv.inference.data import are_counts
 from jaxsurv.models.cox import Cox
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.models.mtlr.model import MTLR
@@ -24,13 +23,13 @@ def refuse_penalised(fit: Any, what: str) -> None:
 def refuse_pseudo_likelihood(fit: Any, what: str) -> None:
     """Refuse a fit whose objective is not the probability of its data."""
     refuse_penalised(fit, what)
-    specification, weights = fit._specification, fit._population.weights
+    specification = fit._specification
     if specification.history is not None or isinstance(specification.model, Logistic):
         raise ValueError(
             f"{what} needs a likelihood, but the rows of {fit.model} are dependent or reweighted. "
             "Use wald_test()."
         )
-    if fit._job.robust and weights is not None and not are_counts(weights):
+    if fit._fractional:
         raise ValueError(
             f"{what} needs a likelihood, but these weights are not counts. Use wald_test(); or if "
             "they are frequencies, fit with robust=False."

@@ -12,7 +12,7 @@ from jaxsurv.frame.coding import Columns, finite_numbers
 from jaxsurv.frame.expressions import Expression
 from jaxsurv.frame.formula import Terms, parse_terms, split
 from jaxsurv.frame.predictor import Predictor
-from jaxsurv.frame.report import Report, wald_table
+from jaxsurv.frame.report import Report, Saved, wald_table
 from jaxsurv.frame.table import Table, as_numbers, complete_rows, is_missing
 from jaxsurv.frame.timeline import Timeline
 from jaxsurv.inference.status import FitError, Status
@@ -77,7 +77,7 @@ def _terms(side: str) -> Terms:
     return parse_terms(side, ())
 
 
-class MarkerFit(Report):
+class MarkerFit(Report, Saved):
     """A linear mixed model, fitted by REML; see `fit_marker`."""
 
     def __init__(

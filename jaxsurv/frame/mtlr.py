@@ -190,11 +190,13 @@ class NeuralFit(MTLRModel):
             model, x, y, weights=weights, cluster=cluster, validation=validation, **options
         )
         self.history, self.best_epoch = self.result.history, self.result.best_epoch
-        self._options = options | {"validation": validation, "progress": False}
+        self._options: Any = options | {"validation": validation, "progress": False}
 
     def _retrained(self, weights: np.ndarray, replicate: int) -> Any:
         """The parameters of a network that starts afresh, on other weights."""
         model, x, y, _, cluster = self._job.records
+        if self._options is None:
+            raise ValueError("This network had an optimiser of its own, which is not saved.")
         training = replace(model.training, seed=model.training.seed + 1 + replicate)
         model = replace(model, training=training)
         return train(model, x, y, weights=weights, cluster=cluster, **self._options).params

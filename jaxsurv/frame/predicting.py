@@ -10,18 +10,20 @@ import pandas as pd
 from jaxsurv.frame.curves import Curves, Predictions
 from jaxsurv.frame.problem import check_aligned, read_weights
 from jaxsurv.frame.records import Job
-from jaxsurv.frame.report import Report
+from jaxsurv.frame.report import Report, Saved
 from jaxsurv.frame.specification import Population
 from jaxsurv.frame.table import Column, Table, is_missing
-from jaxsurv.messages import refuse_rows
+from jaxsurv.messages import Absent, refuse_rows
 from jaxsurv.models.design import Design
 
 
-class Predicting(Report):
+class Predicting(Report, Saved):
     """A model that was fitted to a table."""
 
     #: For a bootstrap, the fit that gives each estimate's value.
     _original: Any = None
+    #: For a partly conditional model, the mean time that its visits were followed.
+    _typical_horizon = 0.0
 
     def __init__(self, job: Job) -> None:
         self._job, problem = job, job.problem
@@ -124,13 +126,21 @@ class Predicting(Report):
             lambda model: model._marginal(population, at, average, covariates, seed)
         )
 
+    def _at_landmark(self, data: Any, landmark: float, rows: Any = slice(None)) -> Population:
+        """A row for each subject among some rows of a table."""
+        history, fitted = self._specification.history, self._visits
+        if history is None:
+            raise ValueError("Only a js.PartlyConditional model can predict at a `landmark`.")
+        if data is None and isinstance(self._job, Absent):
+            raise Absent.error()
+        columns = fitted if data is None else Table(data).read(fitted)
+        columns = {name: column[rows] for name, column in columns.items()}
+        return Population(*history.at_landmark(columns, landmark, fitted), key=history.id)
+
     def _read(self, data: Any, skip: Any = (), landmark: float | None = None) -> Population:
         history, inputs = self._specification.history, self._specification.inputs
         if landmark is not None:
-            if history is None:
-                raise ValueError("Only a js.PartlyConditional model can predict at a `landmark`.")
-            columns = self._visits if data is None else Table(data).read(self._visits)
-            return Population(*history.at_landmark(columns, landmark, self._visits), key=history.id)
+            return self._at_landmark(data, landmark)
         if data is None:
             return self._population
         table, names = Table(data), [name for name in inputs if name not in skip]

@@ -190,11 +190,15 @@ class Predictor:
             ):
                 x[:, j] = values[kept]
         offsets = [finite_numbers(offset, columns, mask)[kept] for offset in self.offsets]
-        return Design(x, offset=np.sum(offsets, axis=0).astype(dtype) if offsets else None).replace(
-            monotonic=tuple((j, len(levels) - 1) for j, levels in self.monotonic.items()),
-            intercept=self.intercept,
+        return self.design_of(x).replace(
+            offset=np.sum(offsets, axis=0).astype(dtype) if offsets else None,
             strata=None if self.strata is None else self.strata.numbers(columns, mask)[kept],
         )
+
+    def design_of(self, x: np.ndarray) -> Design:
+        """The design of columns that have been coded."""
+        steps = tuple((j, len(levels) - 1) for j, levels in self.monotonic.items())
+        return Design(x).replace(monotonic=steps, intercept=self.intercept)
 
 
 def patterns(columns: Sequence[Column], rows: int) -> tuple[np.ndarray, np.ndarray] | None:

@@ -3,6 +3,7 @@
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,22 @@ from jaxsurv.frame.uncertainty import normal_quantile
 
 _FORMATS = {"r_hat": "{:.3f}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "p_value": "{:.2g}"}
 _MOST_ROWS = 200
+
+
+class Saved:
+    """A fit that has a file format."""
+
+    def save(self, path: str | Path, rows: bool = False) -> None:
+        """Write one file that `js.load` reads. An earlier file is replaced only by a whole one.
+
+        Args:
+            path: Any name will do; the manual's end in `.jaxsurv`.
+            rows: Whether to keep the fitted rows, which residuals, checks, the bootstrap, LOO and
+                predictions without a table need.
+        """
+        from jaxsurv.frame.saving.files import save
+
+        save(self, path, rows)
 
 
 class Report(ABC):

@@ -108,6 +108,10 @@ class Posterior(Fitted):
 
     def prior_summary(self) -> pd.DataFrame:
         """Every parameter's prior, what exactly it is on, and whether it is a default."""
+        return self._priors.copy()
+
+    @functools.cached_property
+    def _priors(self) -> pd.DataFrame:
         return describe_priors(self._specification, self.result.prior)
 
     def loo(self) -> Loo:
@@ -219,7 +223,8 @@ class CoxPosterior(CoxModel, Posterior):
 class MTLRPosterior(LinearMTLR, Posterior):
     """Draws of a linear MTLR's biases and weights."""
 
-    def prior_summary(self) -> pd.DataFrame:
+    @functools.cached_property
+    def _priors(self) -> pd.DataFrame:
         return describe_mtlr_priors(self._specification.model, self.result.prior.given)
 
     def _description(self) -> list[str]:

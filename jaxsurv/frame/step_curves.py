@@ -17,7 +17,7 @@ from jaxsurv.estimands.steps.average import Average
 from jaxsurv.estimands.steps.fit import Covariates, State, StepFit
 from jaxsurv.estimands.steps.rows import Rows, blocks
 from jaxsurv.estimands.verbs import Verb
-from jaxsurv.frame.curves import Curves, Predictions
+from jaxsurv.frame.curves import Curves, Predictions, checked_points
 from jaxsurv.frame.estimate import check_size
 from jaxsurv.frame.marginal import Standardised
 from jaxsurv.frame.source import Source, Tile
@@ -155,6 +155,18 @@ class StepPredictions(RowCurves, Predictions):
         kinds = np.where(np.isnan(rows.offset), -1, rows.stratum)  # Rows of a group are alike.
         _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
         return source.select(first[kind])
+
+    def predictive(self, times: Any) -> np.ndarray:
+        if self._centre is not None:
+            return self._centre.predictive(times)
+        fit, rows = self._baselines.survival, self._rows
+        counts = fit.count(checked_points(times, "time"))[None, None]
+        alive = np.zeros((len(self), counts.size))
+        for state in fit.states():
+            for block in blocks(len(self), len(state.coef) * counts.size):
+                totals = Rows.of(fit, state, rows.take(block)).totals(counts)
+                alive[block] += np.exp(np.negative(totals, out=totals), out=totals).sum(axis=0)
+        return alive / self._draws
 
     @property
     def _draws(self) -> int:

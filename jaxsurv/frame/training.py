@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from jaxsurv.distributions.binned import Binned
 from jaxsurv.frame.evaluation import evaluate
+from jaxsurv.frame.report import Saved
 from jaxsurv.inference.data import number_labels, one_per_row
 from jaxsurv.models.mtlr import training
 from jaxsurv.models.mtlr.feeding import Batch, Feed
@@ -23,7 +24,7 @@ SECONDS_BEFORE_PROGRESS = 5
 _ROWS_AT_ONCE = 2**13
 
 
-class Trained:
+class Trained(Saved):
     """A neural MTLR; see `train`."""
 
     def __init__(self, model: MTLR, params: Any, history: training.History) -> None:

@@ -10,6 +10,7 @@ from jaxsurv.nonparametric.partial import Partial
 from jaxsurv.nonparametric.risk_sets import RiskSets
 from jaxsurv.numerics.segments import group_sums, per_row, rows_at, running_sum, with_rows
 from jaxsurv.numerics.sorting import order_within
+from jaxsurv.outcome import Surv
 
 
 class EventTimes(NamedTuple):
@@ -100,7 +101,7 @@ class Hazard:
         return self.at.sets.dead / np.where(survivors > 0, survivors, np.inf)
 
     @property
-    def _step_variance(self) -> np.ndarray:
+    def step_variance(self) -> np.ndarray:
         """Greenwood's or Aalen's term for each step."""
         if self._product:
             deaths, survivors = self.table
@@ -119,7 +120,7 @@ class Hazard:
         """Each unit's effect on sums of the table's rows, whose coefficients are the columns."""
         by_step = running_sum(slopes[1:], self.steps.stratum, reverse=True)
         if self.cluster is None:
-            return np.sqrt(self._step_variance)[:, None] * by_step
+            return np.sqrt(self.step_variance)[:, None] * by_step
         layers, by_step = np.empty((self.units, slopes.shape[1])), with_zeros(by_step)
         width = max(1, 2**21 // len(self._gain))
         for first in range(0, slopes.shape[1], width):
@@ -131,7 +132,7 @@ class Hazard:
     def covariance(self, layers: np.ndarray) -> np.ndarray:
         """The table of covariances with quantities that have these effects of each unit."""
         if self.cluster is None:
-            return self._of_steps(np.sqrt(self._step_variance)[:, None] * layers)
+            return self._of_steps(np.sqrt(self.step_variance)[:, None] * layers)
         at, values = self.at, layers[self.cluster]
         observed = at.sets.deaths(at.weights[:, None] * values)
         expected = at.hazard[:, None] * at.sets.at_risk(at.risk[:, None] * values)
@@ -141,7 +142,7 @@ class Hazard:
     def variance(self) -> np.ndarray:
         """The table of variances, at fixed risks."""
         if self.cluster is None:
-            return self._of_steps(self._step_variance)
+            return self._of_steps(self.step_variance)
         # Between its rows' entries and exits, a cluster's effect is a - b * spent(t). So the sum
         # of their squares needs only the changes in a * a, a * b and b * b at those points.
         at, sets, step = self.at, self.at.sets, self._step_of_point
@@ -165,6 +166,13 @@ class Hazard:
         falls = group_sums(falls, row_step, rows)[1:]
         cross, risks = with_zeros(running_sum(falls, self.steps.stratum, True) - falls).T
         return np.maximum(squares - 2 * cross * spent + risks * spent**2, 0)
+
+
+def product_limit_curve(y: Surv, weights: np.ndarray, errors: bool) -> tuple[np.ndarray, ...]:
+    """The event times, and the tables of -log S and, with `errors`, of Greenwood's variance."""
+    sets = RiskSets.of(Surv.unchecked(y.lower, y.event, y.entry), None, weights)
+    hazard = Hazard(Partial(sets, weights, weights), EventTimes.of(sets), None, product=True)
+    return hazard.steps.time, hazard.total, *([hazard.variance] if errors else [])
 
 
 def with_zeros(values: np.ndarray) -> np.ndarray:

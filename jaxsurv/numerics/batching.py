@@ -11,7 +11,7 @@ from jax.extend.core import subjaxprs
 
 from jaxsurv.numerics.compiling import FAST_RUN
 from jaxsurv.numerics.precision import at_top_level, is_key, keeps_float64, to_host
-from jaxsurv.numerics.threads import cores, pool
+from jaxsurv.numerics.threads import cores, in_threads
 
 _LARGEST_INTERMEDIATE = 2**26  # Elements, summed over the items that an accelerator runs at once.
 _CHUNK_BYTES = 2**26  # Input that one call of the compiled function takes.
@@ -90,7 +90,7 @@ class Batched:
             for output, part in zip(*map(jax.tree.leaves, (outputs, parts)), strict=True):
                 output[start : start + size] = part
 
-        list(pool(len(lanes)).map(run, starts, itertools.cycle(lanes)))
+        in_threads(len(lanes), run, starts, itertools.cycle(lanes))
         return outputs
 
     def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:

@@ -2,9 +2,12 @@
 
 import functools
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _PART, _FEWEST_PARTS = 2**16, 8
 
@@ -16,9 +19,12 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def pool(workers: int) -> ThreadPoolExecutor:
-    """Threads that are kept for later calls. A forked process starts its own."""
-    return _pool(workers, os.getpid())
+def in_threads(workers: int, function: Callable[..., T], *items: Iterable[Any]) -> list[T]:
+    """`map`, on threads that are kept for later calls. A forked process starts its own."""
+    # A worker that waited for other workers could wait for ever.
+    if workers == 1 or threading.current_thread().name.startswith("jaxsurv"):
+        return list(map(function, *items))
+    return list(_pool(workers, os.getpid()).map(function, *items))
 
 
 @functools.cache
@@ -38,4 +44,4 @@ def in_parts(function: Callable[[slice], Any], rows: int, width: int = 1) -> Non
         for first in range(rows * worker // workers, stop, size):
             function(slice(first, min(first + size, stop)))
 
-    list(pool(workers).map(run, range(workers)))
+    in_threads(workers, run, range(workers))

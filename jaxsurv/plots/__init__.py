@@ -2,5 +2,6 @@
 
 from jaxsurv.plots.intervals import compare
 from jaxsurv.plots.ribbons import curves
+from jaxsurv.plots.scores import landmarks
 
-__all__ = ["compare", "curves"]
+__all__ = ["compare", "curves", "landmarks"]

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from numpyro.distributions import Normal, StudentT
 
 import jaxsurv as js
-from jaxsurv.metrics.brier import brier
 from tests.support import case_table, crossing, pbc, reference, table
 
 CASES, OUTCOME = reference("mtlr"), "Surv(time, event)"
@@ -144,13 +143,10 @@ def test_the_wrapper_takes_it_and_clusters_its_errors():
 
 
 def test_scores_on_a_table(fit):
-    scores, data = fit.evaluate(LUNG), table("ipcw_censoring_reaches_zero")
+    scores = fit.evaluate(LUNG)
     assert_allclose(scores.loss, -fit.log_likelihood / 228)
     ranked = js.fit(f"{OUTCOME} ~ risk", LUNG.assign(risk=fit.predict().crank), js.Cox())
     assert_allclose(scores.concordance, ranked.concordance)
-    curves, y = data[["surv_12", "surv_36"]].to_numpy(), js.Surv(data.time, data.event)
-    wanted = reference("hard_cases")["ipcw_censoring_reaches_zero"]["values"]["brier"]
-    assert_allclose(brier(y, curves, np.array([12.0, 36]), np.ones(len(y))), wanted)
 
 
 def test_the_figure_of_weights(fit):

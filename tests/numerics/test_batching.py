@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxsurv as js
 from jaxsurv.numerics import batching
+from jaxsurv.numerics.threads import in_threads
 from tests.support import ROOT
 
 
@@ -94,3 +95,7 @@ def test_mismatched_arguments_are_explained():
         js.batched(jnp.add)(np.ones(3), np.ones(4))
     with pytest.raises(ValueError, match="0 or None"):
         js.batched(jnp.add, in_axes=1)
+
+
+def test_work_in_threads_can_itself_use_threads():
+    assert in_threads(2, lambda n: sum(in_threads(2, abs, range(n))), range(5)) == [0, 0, 1, 3, 6]

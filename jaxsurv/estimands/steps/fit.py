@@ -165,6 +165,20 @@ class StepFit:
         last = self.hazard.total[self.position(strata, 0, np.array(len(self.grid)))]
         return np.where(np.isinf(last), np.inf, self.spans[1] * _SLACK)
 
+    @functools.cached_property
+    def points(self) -> int:
+        """The number of exits and entries, which the cost of an error follows."""
+        return len(self.at.sets.row)
+
+    @functools.cached_property
+    def bandwidth(self) -> float:
+        """The half-width of the kernel that smooths hazards, by Silverman's rule."""
+        times = self.at.sets.time[self.at.sets.dead]
+        if not times.size or np.ptp(times) == 0:
+            return float(self.spans[1].max())
+        spread = np.ptp(np.quantile(times, [0.25, 0.75])) / 1.349
+        return float(2.34 * min(times.std(), spread or np.inf) * len(times) ** -0.2)
+
     def _points(self, stratum: int) -> slice:
         sets = self.at.sets
         if sets.stratum is None:

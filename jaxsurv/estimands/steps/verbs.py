@@ -98,20 +98,11 @@ def limits(view: View, verb: Verb, p: np.ndarray, band: Band) -> np.ndarray:
 
     cost = view.shape[1] * (1 + len(view.fit.coef))
     if isinstance(view, Average):
-        cost = len(view.fit.at.total) + view.rows.shape[1]
+        cost = view.fit.points + view.rows.shape[1]
     probes, estimate = max(1, BLOCK_CELLS // (2 * cost * len(p))), _quantile(view, p)
     probes = min(probes, len(view.fit.grid) if len(view.fit.grid) <= 4096 else 512)
     low, high = (_crossing(view, functools.partial(limit, side), p, probes) for side in (1, 0))
     return np.concatenate([np.minimum(low, estimate), np.maximum(high, estimate)])
-
-
-def bandwidth(fit: StepFit) -> float:
-    """The half-width of the kernel that smooths hazards, by Silverman's rule for event times."""
-    times = fit.at.sets.time[fit.at.sets.dead]
-    if not times.size or np.ptp(times) == 0:
-        return float(fit.spans[1].max())
-    spread = np.ptp(np.quantile(times, [0.25, 0.75])) / 1.349
-    return float(2.34 * min(times.std(), spread or math.inf) * len(times) ** -0.2)
 
 
 def _singles(view: View) -> Any:
@@ -151,7 +142,7 @@ def _windows(view: View, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Curves x times x ends of boxes: counts, and the factors that turn H there into a hazard."""
     start, end, _ = (a[..., None] for a in view.spans)
     # Near the start, where hazards change fastest, the kernel narrows to stay almost symmetric.
-    widest = bandwidth(view.fit)
+    widest = view.fit.bandwidth
     reach = np.clip(times[:, None] - start, widest / 4, widest) * _BOXES
     low, high = (np.clip(times[:, None] + sign * reach, start, end) for sign in (-1, 1))
     with np.errstate(divide="ignore", invalid="ignore"):

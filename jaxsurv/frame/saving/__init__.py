@@ -1,0 +1,1 @@
+"""Fits as files of arrays and JSON."""
