@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bench.comparison import in_r
-from bench.harness import Report, has_module, has_r, measure, run
+from bench.harness import Report, has_module, has_r, interleave, measure, run
 
 CUTS = [0.3, 0.6, 1.0, 1.5]
 #: The baseline that each family's data come from.
@@ -154,10 +154,9 @@ def main(output, names, sizes, columns):
         output.heading(f"{name} fit with standard errors, {rows:,} rows x {columns}")
         with tempfile.TemporaryDirectory() as folder:
             np.save(path := str(Path(folder) / "data.npy"), simulate(name, rows, columns))
-            ours = {
-                "arrays": run(from_arrays, name, path),
-                "formula": run(from_formula, name, path),
-            }
+            rounds = 3 if name in _ERRORS and rows > 10**5 else 1  # There the ratios are closest.
+            reports = interleave([from_arrays, from_formula], name, path, rounds=rounds)
+            ours = dict(zip(("arrays", "formula"), reports, strict=True))
             others = {peer: time_it() for peer, time_it in peers(name, path, rows).items()}
         best = ours["arrays"].answer
         for label, report in ({f"jaxsurv, {k}": r for k, r in ours.items()} | others).items():

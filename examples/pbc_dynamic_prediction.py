@@ -37,8 +37,8 @@ for name, fit in {"Cox": cox, "Logistic": logistic}.items():
     print(f"\n{name}, from day 1460:", fit.predict(history, landmark=1460).risk(horizons))
 cox.plot_patient(history, id=4, landmark=1460, horizon=1825, save="figures/pbc_patient.png")
 
-# How well is the next year, or three, predicted for new patients who are alive at each landmark?
-options = {"folds": 5, "landmarks": [365, 730, 1460, 2190], "times": horizons}
+# How well are the next two or four years predicted for new patients who are alive at each landmark?
+options = {"folds": 5, "landmarks": [365, 730, 1460, 2190], "times": [730, 1460]}
 scores = js.cross_validate(formula, visits, cox.model, **options)
 print("", scores.pivot_table("estimate", "landmark", ["metric", "time"]).round(3), sep="\n")
 js.plots.landmarks(scores, save="figures/pbc_validation.png")

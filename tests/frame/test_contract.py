@@ -12,8 +12,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxsurv as js
+from jaxsurv.frame.saving.codec import _FIELDS, _TAGS
 from tests.saved import FITS, LUNG, answers, rows_for
-from tests.support import DATA, ROOT, OwnWeibull
+from tests.support import DATA, ROOT, OwnWeibull, reference
 
 each_model = pytest.mark.parametrize("name", FITS)
 
@@ -45,6 +46,7 @@ def test_files_and_pickles_give_identical_predictions_in_a_new_process(tmp_path)
     code = """
 import pathlib, pickle, sys
 import jaxsurv as js
+from jaxsurv.frame.saving.codec import _FIELDS, _TAGS
 from tests.saved import FITS, answers
 folder = pathlib.Path(sys.argv[1])
 found = {name: answers(name, js.load(folder / name)) for name in FITS}
@@ -60,11 +62,17 @@ found = {name: answers(name, js.load(folder / name)) for name in FITS}
         assert_allclose(found["errors"], wanted[name]["errors"], rtol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("name", json.loads((DATA / "format1.json").read_text()))
+@pytest.mark.parametrize("name", reference("format1"))
 def test_files_of_format_1_still_open(name):
-    wanted = json.loads((DATA / "format1.json").read_text())[name]
+    wanted = reference("format1")[name]
     found = answers(name, js.load(DATA / f"format1_{name}.jaxsurv"))
     assert_allclose([*found["values"], *found["errors"]], wanted, rtol=1e-7)
+
+
+def test_every_object_of_format_1_can_still_be_built():
+    assert (
+        reference("format1_fields").items() <= {_TAGS[c]: own for c, own in _FIELDS.items()}.items()
+    )
 
 
 @pytest.mark.parametrize("name", ["spline", "cox", "kaplan-meier", "cox posterior", "logistic"])

@@ -65,6 +65,15 @@ def test_a_fit_to_every_kind_of_row_is_the_maximum_in_any_unit_of_time(name, x64
         assert_allclose(other.std_error["coef"], fit.std_error["coef"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["log-logistic, ph", "gompertz, aft", "makeham", "spline"])
+def test_a_sampler_gets_finite_gradients_from_every_kind_of_row(name):
+    model, (x, y, _) = MODELS[name][0], jax.tree.map(np.float32, cohort())
+    slope = jax.jit(
+        lambda x, y: jax.grad(lambda p: model.log_likelihood(p, x, y).sum())(model.start(x, y))
+    )
+    assert np.isfinite(flat(slope(x, y))).all()
+
+
 def test_proportional_hazards_over_a_log_normal_baseline_match_a_plain_optimiser():
     x, time, event = simulate(columns=1)
 
