@@ -22,14 +22,10 @@ def pycox(task, **arrays):
 
 def scores(survival, times, time, event):
     """The concordance of the areas under the curves, and the integrated Brier score."""
-    from jaxsurv import Surv
-    from jaxsurv.metrics.brier import integrated_brier
-    from jaxsurv.nonparametric.concordance import concordance
-    from jaxsurv.nonparametric.risk_sets import RiskSets
+    from jaxsurv import Surv, metrics
 
-    y, ones = Surv(time, event), np.ones(len(time))
-    ranking = concordance(RiskSets.of(y), ones, -survival.sum(axis=1))
-    return np.array([ranking, integrated_brier(y, survival, times, ones)])
+    y, area = Surv(time, event), np.trapezoid(survival, times)
+    return [metrics.concordance(y, -area).value, metrics.integrated_brier(y, survival, times).value]
 
 
 def grid(time):

@@ -72,6 +72,8 @@ class Resampled(Predicting):
 class Bootstrap(Resampled, Fitted):
     """A fit whose standard errors and intervals come from its refits; see `bootstrap`."""
 
+    converged = True
+
     @property
     def coef(self) -> pd.Series:
         """The estimates of the fit itself."""

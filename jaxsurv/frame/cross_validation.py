@@ -77,13 +77,20 @@ def cross_validate(
             try:
                 with warnings.catch_warnings():  # Each of these has been given once already.
                     warnings.filterwarnings("ignore", "Dropped|Left out", JaxsurvWarning)
-                    fitted = method(**job, data=data, weights=base * (rows & ~test.rows))
+                    fitted = method(**job, **_weighted(data, weights, base * (rows & ~test.rows)))
                     scores = score(fitted, data, test, plan, size)
             except ValueError as error:
                 error.args = (f"For {name!r} without fold {number + 1}: {error}",)
                 raise
             found += [{"model": name, "fold": number + 1, **row} for row in scores]
     return tidy(found)
+
+
+def _weighted(data: Any, given: Any, weights: np.ndarray) -> dict[str, Any]:
+    """A column of weights keeps its name, or else a formula's `.` would take it for a term."""
+    if isinstance(given, str):
+        return {"data": Table(data).replaced(given, weights), "weights": given}
+    return {"data": data, "weights": weights}
 
 
 def _jobs(formula: str, models: Any) -> dict[str, dict[str, Any]]:

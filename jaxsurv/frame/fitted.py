@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsurv.frame.baseline import FamilyPredictions
-from jaxsurv.frame.checks import Checked, chosen_terms
+from jaxsurv.frame.checks import Checked
 from jaxsurv.frame.curves import Curves, Predictions
 from jaxsurv.frame.marginal import Marginal
 from jaxsurv.frame.marker import MarkerFit
@@ -159,3 +159,13 @@ class Fitted(Checked):
                 "mo(x) is the average step; mo(x)[level] is the share of the step up to it."
             )
         return notes
+
+
+def chosen_terms(table: pd.DataFrame, terms: Any, most: int) -> pd.DataFrame:
+    """Some rows of a table by term, for a figure."""
+    names = [terms] if isinstance(terms, str) else list(table.index if terms is None else terms)
+    if unknown := [name for name in names if name not in table.index]:
+        raise ValueError(f"There is no term {unknown} to draw. Choose from {[*table.index[:40]]}.")
+    if not 0 < len(names) <= most:
+        raise ValueError(f"This figure shows 1 to {most} terms, not {len(names)}. See `terms`.")
+    return table.loc[names]

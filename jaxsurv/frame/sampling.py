@@ -13,13 +13,13 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from jaxsurv.estimands.steps.draws import StepPosterior
-from jaxsurv.frame.checks import Observed, chosen_terms
 from jaxsurv.frame.cox import CoxModel
 from jaxsurv.frame.export import to_arviz
-from jaxsurv.frame.fitted import Fitted
+from jaxsurv.frame.fitted import Fitted, chosen_terms
 from jaxsurv.frame.horizons import for_each_horizon
 from jaxsurv.frame.loo import Loo
 from jaxsurv.frame.mtlr import LinearMTLR
+from jaxsurv.frame.predictive_check import plot_predictive_check
 from jaxsurv.frame.priors import describe_mtlr_priors, describe_priors, translate_priors
 from jaxsurv.frame.problem import Problem, prepare
 from jaxsurv.frame.records import Job
@@ -122,6 +122,7 @@ class Posterior(Fitted):
         return Loo(self)
 
     to_arviz = to_arviz
+    plot_predictive_check = plot_predictive_check
 
     def plot_trace(
         self, terms: Any = None, *, ax: Any = None, save: str | Path | None = None
@@ -132,33 +133,6 @@ class Posterior(Fitted):
         table = chosen_terms(self._diagnostics, terms, 24)
         values = self._values[self._terms.get_indexer(table.index)]
         return traces(values, table, self.result.diverging, ax=ax, save=save)
-
-    def plot_predictive_check(
-        self,
-        by: Any = None,
-        *,
-        draws: int = 50,
-        start: float | None = None,
-        seed: int = 0,
-        ax: Any = None,
-        save: str | Path | None = None,
-    ) -> Any:
-        """The Kaplan-Meier curve among those of data sets that are simulated from some draws.
-
-        Each row keeps its covariates, its entry and its censoring time. A row with an event draws
-        that time from the rows that were censored later. `by`, `start`, `ax` and `save` are as in
-        `plot_fit`.
-        """
-        from jaxsurv.plots.checks import Panel, curves
-
-        if not 0 < draws <= min(1000, self.result.diverging.size):
-            raise ValueError(f"`draws` is from 1 to 1000, and at most all of them; got {draws}.")
-        (title, groups), rng = self._groups(by, start), np.random.default_rng(seed)
-        panels = [
-            Panel(g.name, g.span, Observed.of(g.y, g.weights), {}, self._replicated(g, draws, rng))
-            for g in groups
-        ]
-        return curves(title, panels, ax=ax, save=save)
 
     _is_point = False
 

@@ -164,6 +164,11 @@ class Table:
         """The named columns."""
         return {name: read_column(self._series(name), name) for name in dict.fromkeys(names)}
 
+    def replaced(self, name: str, values: np.ndarray) -> dict[Any, Any]:
+        """The columns as they were given, but for one."""
+        pairs = zip(self._keys, self.names, strict=True)
+        return {key: values if own == name else self._data[key] for key, own in pairs}
+
     def _series(self, name: str) -> pd.Series:
         if self.names.count(name) > 1:
             raise ValueError(f"The table has several columns named `{name}`; rename them.")

@@ -8,12 +8,13 @@ import pandas as pd
 
 from jaxsurv import metrics
 from jaxsurv.frame.curves import checked_points
+from jaxsurv.frame.formula import parse_terms, split
 from jaxsurv.frame.holdout import Holdout
 from jaxsurv.frame.horizons import Horizons
 from jaxsurv.frame.specification import Population
-from jaxsurv.frame.table import label
+from jaxsurv.frame.table import Table, is_missing, label, numbered
 from jaxsurv.frame.timeline import Timeline
-from jaxsurv.messages import listing, warn
+from jaxsurv.messages import listing, refuse_rows, warn
 from jaxsurv.metrics.sample import NotEstimable
 from jaxsurv.models.partly_conditional import after_follow_up
 from jaxsurv.numerics.compiling import pad
@@ -147,6 +148,16 @@ def tidy(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
     return table
 
 
+def _clusters(formula: str, data: Any) -> np.ndarray | None:
+    """A number for each row, if the formula has cluster()."""
+    table = Table(data)
+    for term in parse_terms(split(formula)[1], tuple(table.names)).clusters:
+        labels = term.evaluate(table.read(term.columns))
+        refuse_rows(is_missing(labels), f"`{term.label}` is missing", "Label or drop those rows.")
+        return numbered(labels)[0]
+    return None
+
+
 def validate(
     fit: Any,
     data: Any,
@@ -174,5 +185,7 @@ def validate(
     """
     first = next(iter(fit.values())) if isinstance(fit, Horizons) else fit
     held = Holdout.of(first._specification, first._read(data), data, weights)
+    if (labels := _clusters(first.formula, data)) is not None:
+        held = held._replace(cluster=labels)
     plan = Plan.of(fit._specification.model, held.remaining[held.rows], metrics, times, landmarks)
     return tidy(score(fit, data, held, plan))

@@ -39,7 +39,7 @@ def concordance(sets: RiskSets, weights: Any, risk: Any, emphasis: Any = 1) -> t
     elif len(tied := np.flatnonzero(pool)):
         parts[:, tied] -= paired(*(a[tied] for a in (rank, pool, events, own)))
     excess, pairs = parts.sum(axis=1)
-    pairs = xp.where(pairs > 1e-9 * events.sum(), pairs, np.nan)
+    pairs = xp.where(pairs > 1e-9 * events.sum() * weights.max(), pairs, np.nan)
     change = (parts[0] - excess / pairs * parts[1]) / pairs
     return (1 + excess / pairs) / 2, group_sums(change, sets.row, len(weights))
 

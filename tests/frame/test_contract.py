@@ -89,6 +89,13 @@ def test_rows_are_saved_only_when_asked_for(name, tmp_path):
     assert_array_equal(js.load(path).predict().predictive([365]), fit.predict().predictive([365]))
 
 
+@pytest.mark.parametrize("name", ["cox posterior", "mtlr posterior"])
+def test_predictive_checks_of_other_posteriors_surround_the_observed_curve(name):
+    *simulated, observed = fitted(name).plot_predictive_check(draws=30).lines
+    at = [np.interp(300, *line.get_data()) for line in (observed, *simulated)]
+    assert min(at[1:]) < at[0] < max(at[1:])
+
+
 def test_a_users_own_code_is_passed_to_load(tmp_path):
     formula, path = "Surv(time, event) ~ age + sex", tmp_path / "fit"
     encoder = (lambda weights, x: x @ weights, np.full((2, 3), 0.01, np.float32))

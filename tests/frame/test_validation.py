@@ -73,6 +73,21 @@ def test_subjects_stay_whole_and_incomplete_rows_are_left_out_for_every_model():
     assert late.groupby("time").estimate.count().tolist() == [10, 2]
 
 
+def test_a_column_of_weights_is_not_a_term():
+    data = LUNG[["time", "event", "age"]].assign(w=1.0 + (LUNG.time < 200))
+    dot = js.cross_validate("Surv(time, event) ~ .", data, js.Cox(), folds=2, weights="w")
+    named = js.cross_validate("Surv(time, event) ~ age", data, js.Cox(), folds=2, weights=data.w)
+    assert dot.equals(named)
+
+
+def test_scores_on_a_table_are_clustered_as_the_fit_is():
+    twice = LUNG.assign(id=LUNG.index).loc[[*LUNG.index] * 2]
+    fit = js.fit("Surv(time, event) ~ age + sex + cluster(id)", twice, js.Cox())
+    assert_allclose(
+        js.validate(fit, twice).std_error, js.validate(fit, twice[:228]).std_error, 0.02
+    )
+
+
 def test_landmarks_score_those_at_risk_from_their_past_visits_only():
     visits, formula = pbc(), "Surv(futime, death) ~ day + blup(log_bili)"
     model = js.PartlyConditional(js.Cox(), id="id", time="day")
