@@ -24,8 +24,9 @@ def scores(survival, times, time, event):
     """The concordance of the areas under the curves, and the integrated Brier score."""
     from jaxsurv import Surv, metrics
 
-    y, area = Surv(time, event), np.trapezoid(survival, times)
-    return [metrics.concordance(y, -area).value, metrics.integrated_brier(y, survival, times).value]
+    y = Surv(time, event)
+    ranking = metrics.concordance(y, -survival.sum(axis=1))
+    return np.array([ranking.value, metrics.integrated_brier(y, survival, times).value])
 
 
 def grid(time):
