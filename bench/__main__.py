@@ -8,15 +8,18 @@ import jax
 
 from bench import (
     bootstrap,
+    calibration,
     colon_posterior,
     coverage,
     cox_fit,
     families,
     kaplan_meier,
+    many_fits,
     marginal_curves,
     mtlr_linear,
     mtlr_neural,
     scores,
+    single_precision,
     small_jobs,
     visits,
     weibull_fit,
@@ -43,6 +46,9 @@ WORKLOADS = {
     "neural": lambda output, options: mtlr_neural.speed(output),
     "accuracy": lambda output, options: mtlr_neural.accuracy(output),
     "coverage": lambda output, options: coverage.main(output, options.cohorts),
+    "many": lambda output, options: many_fits.main(output, options.fit_rows, options.fit_columns),
+    "calibration": lambda output, options: calibration.main(output, options.cohorts),
+    "float32": lambda output, options: single_precision.main(output),
     "small": lambda output, options: small_jobs.main(output),
 }
 
@@ -54,7 +60,9 @@ parser.add_argument("--families", nargs="+", choices=families.TRUTHS, help="by d
 parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 10**6], help="of their fits")
 parser.add_argument("--tick", type=float, default=0, help="round times up to it, to make ties")
 parser.add_argument("--subjects", type=int, default=20_000, help="with six visits each")
-parser.add_argument("--cohorts", type=int, default=1000, help="of the coverage study")
+parser.add_argument("--cohorts", type=int, default=1000, help="of coverage and calibration")
+parser.add_argument("--fit-rows", type=int, default=500, help="of each of many fits")
+parser.add_argument("--fit-columns", type=int, default=5, help="of each of many fits")
 parser.add_argument("--draws", type=int, default=1000, help="of the marginal curves")
 parser.add_argument("--times", type=int, default=101, help="of the marginal curves")
 options, output = parser.parse_args(), Table()

@@ -8,6 +8,7 @@ from jaxsurv.distributions.effects import Accelerated, Proportional
 from jaxsurv.distributions.exponential import Exponential
 from jaxsurv.distributions.gamma import Gamma, GeneralizedGamma
 from jaxsurv.distributions.gompertz import Gompertz, GompertzMakeham
+from jaxsurv.distributions.hazard import Hazard
 from jaxsurv.distributions.loglogistic import LogLogistic
 from jaxsurv.distributions.lognormal import LogNormal
 from jaxsurv.distributions.mixture import Mixture
@@ -29,7 +30,11 @@ from jaxsurv.models.parametric import Parametric
 from jaxsurv.models.partly_conditional import PartlyConditional, Visits
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
 from jaxsurv.numerics.batching import batched
+from jaxsurv.numerics.devices import across_hosts
 from jaxsurv.outcome import Surv
+from jaxsurv.simulation.finding import Finding, finding
+from jaxsurv.simulation.markers import Cohort, simulate_visits
+from jaxsurv.simulation.outcomes import censoring_rate, simulate
 
 if TYPE_CHECKING:
     from jaxsurv import datasets, metrics, plots
@@ -47,6 +52,8 @@ if TYPE_CHECKING:
     from jaxsurv.frame.mtlr import MTLRFit, NeuralFit
     from jaxsurv.frame.sampling import Posterior, sample
     from jaxsurv.frame.saving.files import load
+    from jaxsurv.frame.studies.results import Study
+    from jaxsurv.frame.studies.running import study
     from jaxsurv.frame.training import Trained, train
     from jaxsurv.frame.validation import validate
     from jaxsurv.inference.nuts import Draws, nuts
@@ -58,6 +65,7 @@ __all__ = [
     "MTLR",
     "Accelerated",
     "Bootstrap",
+    "Cohort",
     "Cox",
     "CoxFit",
     "Curves",
@@ -66,12 +74,14 @@ __all__ = [
     "Draws",
     "Estimate",
     "Exponential",
+    "Finding",
     "Fit",
     "FitError",
     "Gamma",
     "GeneralizedGamma",
     "Gompertz",
     "GompertzMakeham",
+    "Hazard",
     "Horizons",
     "JaxsurvWarning",
     "KaplanMeier",
@@ -94,17 +104,21 @@ __all__ = [
     "Result",
     "RoystonParmar",
     "Status",
+    "Study",
     "Surv",
     "Trained",
     "Training",
     "Visits",
     "Weibull",
+    "across_hosts",
     "batched",
     "bootstrap",
+    "censoring_rate",
     "compare",
     "cross_validate",
     "datasets",
     "family",
+    "finding",
     "fit",
     "fit_marker",
     "likelihood_ratio_test",
@@ -118,6 +132,9 @@ __all__ = [
     "plots",
     "reml",
     "sample",
+    "simulate",
+    "simulate_visits",
+    "study",
     "train",
     "validate",
 ]
@@ -128,6 +145,8 @@ _LAZY = {
     "frame.comparison": ("compare", "likelihood_ratio_test"),
     "frame.cross_validation": ("cross_validate",),
     "frame.saving.files": ("load",),
+    "frame.studies.results": ("Study",),
+    "frame.studies.running": ("study",),
     "frame.validation": ("validate",),
     "frame.cox": ("CoxFit",),
     "frame.curves": ("Curves", "Predictions"),

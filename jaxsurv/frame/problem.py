@@ -35,7 +35,7 @@ from jaxsurv.models.mtlr.model import MTLR
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.models.partly_conditional import Visits
 from jaxsurv.nonparametric.kaplan_meier import KaplanMeier
-from jaxsurv.numerics.precision import widest_type
+from jaxsurv.numerics.precision import chosen_type
 from jaxsurv.outcome import Surv
 
 
@@ -80,12 +80,10 @@ def prepare(
     dtype: Any,
 ) -> Problem:
     """Parse the formulas, read and check their columns, and drop incomplete rows."""
-    chosen_type, dtype = dtype is not None, widest_type() if dtype is None else np.dtype(dtype)
-    if dtype not in (np.float32, np.float64):
-        raise ValueError(f"`dtype` must be float32 or float64, got {dtype}.")
+    asked, dtype = dtype is not None, chosen_type(dtype)
     table = Table(data)
     request = Request.parse(formula, model, ancillary or {}, table.names, weights)
-    if getattr(request.model, "encoder", None) is not None and not chosen_type:
+    if getattr(request.model, "encoder", None) is not None and not asked:
         dtype = np.dtype(np.float32)
     history, response, columns = request.history, request.response, table.read(request.columns)
     missing = {name: is_missing(column) for name, column in columns.items()}

@@ -13,8 +13,9 @@ from jaxsurv.inference.objective import Model, Objective
 from jaxsurv.inference.sandwich import invert, sandwich
 from jaxsurv.inference.solve import solve
 from jaxsurv.inference.status import Status
+from jaxsurv.numerics import devices
 from jaxsurv.numerics.compiling import jit, round_up
-from jaxsurv.numerics.precision import keeps_float64, matmul
+from jaxsurv.numerics.precision import at_top_level, keeps_float64, matmul, to_host
 from jaxsurv.outcome import Surv
 
 
@@ -60,6 +61,7 @@ def maximize(
     optimizer: Any = None,
     max_steps: int | None = None,
     covariance: bool = False,
+    shard_rows: bool | None = None,
 ) -> Result:
     """Fit a model by maximum likelihood. Works under `jit`, `vmap` and `grad`.
 
@@ -76,11 +78,30 @@ def maximize(
         max_steps: By default 200 for Newton's method and 20,000 for other optimisers.
         covariance: Whether to compute it for `MTLR`, where it costs more than the fit. Other
             models always have it.
+        shard_rows: Whether each device holds only a part of the rows. By default it does when they
+            would fill one. Not under `jit` or `vmap`.
     """
-    model, data = prepare(model, x, y, weights, cluster, robust, _padded_size)
-    if hasattr(model, "maximize"):
-        return model.maximize(data, optimizer, max_steps, covariance)
-    return _maximize(model, data, optimizer, max_steps)
+
+    def fit(model: Any, data: Data) -> Result:
+        if hasattr(model, "maximize"):
+            return model.maximize(data, optimizer, max_steps, covariance)
+        return _maximize(model, data, optimizer, max_steps)
+
+    if shard_rows is None:
+        shard_rows = at_top_level() and devices.exceeds_a_device((x, y))
+    if not shard_rows:
+        return fit(*prepare(model, x, y, weights, cluster, robust, _padded_size))
+    if not at_top_level():
+        raise ValueError(
+            "`shard_rows` places concrete rows, so it cannot be under `jit` or `vmap`."
+        )
+    mesh, given = devices.device_mesh(), to_host((x, y, weights, cluster))
+    model, data = prepare(
+        model, *given, robust, lambda rows: -(-_padded_size(rows) // mesh.size) * mesh.size
+    )
+    data = devices.place_rows(data, mesh, len(data.weights))
+    with jax.set_mesh(mesh):
+        return to_host(fit(model, data))
 
 
 def _padded_size(rows: int) -> int:

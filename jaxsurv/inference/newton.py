@@ -8,7 +8,9 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
+from jaxsurv.numerics.inverse import positive_inverse
 from jaxsurv.numerics.precision import matmul
+from jaxsurv.numerics.shortcuts import unless
 
 
 class NewtonState(NamedTuple):
@@ -37,12 +39,18 @@ def _newton_step(
         free = ~((sign * gradient > 0) & (sign * (point - gradient / diagonal) <= 0))
         scale = jnp.where(free, scale, 0)
     scaled = hessian * jnp.outer(scale, scale) + jnp.diag(jnp.where(free, 0, 1).astype(scale.dtype))
-    vectors, values = jax.lax.linalg.eigh(scaled, symmetrize_input=False)
-    # Absolute curvatures make the step point downhill where the function is not convex.
     floor = 16 * jnp.finfo(point.dtype).eps
-    inverse = matmul(vectors / jnp.maximum(jnp.abs(values), floor)[None], vectors.T)
-    step = jnp.where(free, -scale * matmul(inverse, scale * gradient), -point)
-    return step, jnp.where(values[0] < -(floor**0.5), jnp.inf, jnp.diagonal(inverse)), free
+
+    def anywhere() -> tuple[Array, Array]:
+        """Absolute curvatures make the step point downhill where the function is not convex."""
+        vectors, values = jax.lax.linalg.eigh(scaled, symmetrize_input=False)
+        inverse = matmul(vectors / jnp.maximum(jnp.abs(values), floor)[None], vectors.T)
+        return inverse, jnp.where(values[0] < -(floor**0.5), jnp.inf, jnp.diagonal(inverse))
+
+    convex = positive_inverse(scaled)
+    doubtful = ~(jnp.trace(convex) * floor**0.5 < 1)
+    inverse, inflation = unless(doubtful, anywhere, lambda: (convex, jnp.diagonal(convex)))
+    return jnp.where(free, -scale * matmul(inverse, scale * gradient), -point), inflation, free
 
 
 def newton(radius: float = 1.0) -> optax.GradientTransformationExtraArgs:

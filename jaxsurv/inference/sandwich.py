@@ -1,18 +1,17 @@
 """Variances that allow for clusters, sampling weights or a wrong likelihood."""
 
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxsurv.inference.objective import Clusters, Objective
+from jaxsurv.numerics.inverse import positive_inverse
 from jaxsurv.numerics.precision import matmul
 
 
 def invert(hessian: Float[Array, "u u"], free: Bool[Array, " u"]) -> Float[Array, "u u"]:
     """The inverse information, with no variance for coordinates that are held at a bound."""
     both, identity = jnp.outer(free, free), jnp.eye(len(free), dtype=hessian.dtype)
-    factor = jnp.linalg.cholesky(jnp.where(both, hessian, identity))
-    return jnp.where(both, cho_solve((factor, True), identity), 0)
+    return jnp.where(both, positive_inverse(jnp.where(both, hessian, identity)), 0)
 
 
 def sandwich(objective: Objective, u: Array, bread: Array, cluster: Clusters | None) -> Array:

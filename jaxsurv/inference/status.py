@@ -12,6 +12,10 @@ class Status(IntEnum):
     NOT_UNIQUE = 3
     INFINITE = 4
     NOT_CONVERGED = 5
+    # Only `js.finding` gives these.
+    NOT_MIXED = 6
+    DIVERGED = 7
+    NOT_FINITE = 8
 
     @property
     def explanation(self) -> str:
@@ -49,4 +53,7 @@ _EXPLANATIONS = {
         "The optimiser did not reach an optimum. There may be none, as when there are too few "
         "distinct event times. Simplify the model, or raise `max_steps`."
     ),
+    Status.NOT_MIXED: "The chains disagree. Raise `warmup` and `draws`, or tighten the priors.",
+    Status.DIVERGED: "Many transitions diverged. Raise `target_accept`, or tighten the priors.",
+    Status.NOT_FINITE: "An estimate or its error is NaN or infinite. Rerun that replicate alone.",
 }

@@ -150,7 +150,9 @@ class PartialLikelihood(Linear):
 
     def derivatives(self, u: Array, thin: Any = None) -> tuple[Array, Array, Array]:
         if thin is None or self.few is None:
-            value, gradient, hessian = self._unpenalised(u)
+            value, gradient, hessian = self.sets.shortly(
+                lambda sets: replace(self, sets=sets)._unpenalised(u)
+            )
         else:
             value, gradient, hessian = jax.lax.cond(
                 thin == SUBSAMPLE,

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxsurv.inference.objective import weigh
-from jaxsurv.numerics.precision import matmul
+from jaxsurv.numerics.precision import inner_products, matmul
 
 
 def _along(function: Callable[[list[Array]], Any], index: int) -> Callable[[list[Array]], Any]:
@@ -77,7 +77,7 @@ class Rows(NamedTuple):
         groups, rows = self.groups, {key: weigh(a, self.weights) for key, a in found.items()}
         stacked, place = jnp.stack(list(rows.values())), list(rows).index
         totals = stacked.sum(axis=1, keepdims=True)
-        moments = [totals if z is None else matmul(stacked, z.T) for _, z in groups]
+        moments = [totals if z is None else inner_products(stacked, z) for _, z in groups]
 
         def block(i: int, j: int) -> Array:
             (a, left), (b, right) = groups[i], groups[j]
@@ -85,7 +85,7 @@ class Rows(NamedTuple):
                 return moments[j][place((a, b))][None]
             if right is None:
                 return moments[i][place((a, b))][:, None]
-            return matmul(left, right.T * rows[a, b][:, None])
+            return inner_products(left, right * rows[a, b][None])
 
         gradient = [moment[place((a,))] for moment, (a, _) in zip(moments, groups, strict=True)]
         upper = [[block(i, j) for j in range(i, len(groups))] for i in range(len(groups))]

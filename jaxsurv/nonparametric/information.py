@@ -78,9 +78,14 @@ def information(
         return gram, gross, carried, shifts
 
     width = columns if bound is None else 2 * columns
-    shapes = (columns, columns), columns, width, (len(sets.ties.first), columns)
+    pools = len(sets.ties.first) if sets.efron else 0
+    shapes = (columns, columns), columns, width, (pools, columns)
     begin = tuple(jnp.zeros(shape, dtype) for shape in shapes)
-    gram, gross, _, shifts = jax.lax.fori_loop(jnp.int32(0), jnp.int32(blocks.count), block, begin)
+    if blocks.count == 1:
+        gram, gross, _, shifts = block(0, begin)
+    else:
+        steps = jnp.int32(0), jnp.int32(blocks.count)
+        gram, gross, _, shifts = jax.lax.fori_loop(*steps, block, begin)
     if sets.efron:  # `shifts` is how far each pool moves the mean of its risk set.
         gone, (everyone, rest) = sets.gone(dtype), sets.around_pools(at.sums)
         expected = at.hazard * rows_at(rest, sets.ties.pool)

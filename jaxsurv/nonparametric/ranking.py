@@ -12,6 +12,7 @@ from jaxsurv.numerics.segments import (
     running_sum,
     with_rows,
 )
+from jaxsurv.numerics.shortcuts import unless
 from jaxsurv.numerics.sorting import order_within
 from jaxsurv.outcome import TIE_TOLERANCE
 
@@ -48,9 +49,17 @@ def rank(time: Any, dead: Any, strata: Any) -> Ranking:
         same &= strata[1:] == strata[:-1]
     follows, precedes = (xp.pad(same, ends) for ends in ((1, 0), (0, 1)))
     if xp is not np:
-        places = _events_first(dead, ~follows)
-        order, dead = (with_rows(a, places, a) for a in (order, dead))
-    elif (same & dead[1:] & ~dead[:-1]).any():
+
+        def with_ties() -> tuple[Any, Any, Ties]:
+            places = _events_first(dead, ~follows)
+            moved, died = (with_rows(a, places, a) for a in (order, dead))
+            return moved, died, _pools(same & died[1:] & died[:-1])
+
+        none = xp.zeros(len(time) // 2 + 1, "int32")
+        plain = order, dead, Ties(xp.zeros(len(time), "int32"), none, none)
+        order, dead, ties = unless(same & (dead[1:] | dead[:-1]), with_ties, lambda: plain)
+        return Ranking(order, time, strata, dead, ties)
+    if (same & dead[1:] & ~dead[:-1]).any():
         near = np.flatnonzero(follows | precedes)
         places = near.take(_events_first(dead.take(near), ~follows.take(near)))
         order[places], dead[places] = order.take(near), dead.take(near)

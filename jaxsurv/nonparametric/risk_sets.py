@@ -1,8 +1,9 @@
 """Who is at risk at each event. Every estimator that needs to know is built on this."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -19,7 +20,10 @@ from jaxsurv.numerics.segments import (
     split_exactly,
     with_rows,
 )
+from jaxsurv.numerics.shortcuts import unless
 from jaxsurv.outcome import Surv, tolerance
+
+T = TypeVar("T")
 
 _FEW_POOLS = 2**13
 
@@ -46,7 +50,8 @@ class RiskSets:
     dead: Any
     #: `places`, if it has been worked out.
     _places: Any
-    ties: Ties
+    #: `Ties`; or None inside `shortly`, if there are none.
+    ties: Any
     #: Whether tied events leave the risk set by equal shares, one after another.
     efron: bool = field(metadata={"static": True})
 
@@ -102,6 +107,13 @@ class RiskSets:
             self, time=None, row=self.row.astype("int32"), _places=self.places, ties=ties
         )
 
+    def shortly(self, function: Callable[["RiskSets"], T]) -> T:
+        """`function(self)`. Sets that JAX ranked have room for many pools, and mostly none."""
+        if self.time is None:
+            return function(self)
+        untied = replace(self, ties=None, efron=False)
+        return unless(self.ties.pool > 0, lambda: function(self), lambda: function(untied))
+
     def pooled(self, values: Any) -> Any:
         """For each pool, the total of its points' values."""
         pool, first, _, members = self.ties
@@ -135,6 +147,8 @@ class RiskSets:
 
     def averaged(self, values: Any) -> Any:
         """A value for each point, with the mean of a pool at each of its points."""
+        if self.ties is None:
+            return values
         means = self.pooled(values) / per_row(self._sizes(values.dtype), values)
         return self._or_pools(values, means)
 
@@ -167,6 +181,8 @@ class RiskSets:
 
     def totals(self, sums: Any) -> Any:
         """From `sums`, the total at risk at each event under the rule for ties."""
+        if self.ties is None:
+            return sums
         everyone, rest = self.around_pools(sums)
         return self._or_pools(sums, everyone, everyone - rest if self.efron else None)
 
@@ -177,6 +193,8 @@ class RiskSets:
     def so_far(self, values: Any) -> list[Any]:
         """For each point, the total of the events that its row has met by then, in parts."""
         parts = [values] if self.sign is None else split_exactly(values)
+        if self.ties is None:
+            return [running_sum(part, self.stratum) for part in parts]
         results = []
         for part in parts:
             sums = running_sum(part, self.stratum)

@@ -1,15 +1,26 @@
 """`vmap` in bounded memory, on every core or device."""
 
-import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import subjaxprs
+from jax.sharding import Mesh
 
-from jaxsurv.numerics.compiling import FAST_RUN
+from jaxsurv.numerics.compiling import FAST_RUN, ONE_CORE
+from jaxsurv.numerics.devices import (
+    DIFFERENT_DATA,
+    SPLIT,
+    WHOLE,
+    check_same_on_hosts,
+    device_mesh,
+    place,
+    split_among,
+)
 from jaxsurv.numerics.precision import at_top_level, is_key, keeps_float64, to_host
 from jaxsurv.numerics.threads import cores, in_threads
 
@@ -22,9 +33,20 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def lanes() -> int:
+    """How many parts of a batch run side by side: one on each device, or core of a lone CPU."""
+    devices = device_mesh().size
+    return cores() if devices == 1 and on_cpu() else devices
+
+
 def _largest_value(jaxpr: Any) -> int:
     own = (math.prod(getattr(v.aval, "shape", ())) for eqn in jaxpr.eqns for v in eqn.outvars)
     return max(1, max(own, default=1), *map(_largest_value, subjaxprs(jaxpr)))
+
+
+def widest_batch(function: Callable[..., Any], *item: Any) -> int:
+    """How many items an accelerator should run at once."""
+    return max(1, _LARGEST_INTERMEDIATE // _largest_value(jax.make_jaxpr(function)(*item).jaxpr))
 
 
 def _empty(like: Any, items: int) -> np.ndarray:
@@ -46,7 +68,7 @@ class Batched:
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"`batch_size` must be at least 1, got {batch_size}.")
         self._function, self._in_axes, self._batch_size = function, in_axes, batch_size
-        self._options = options
+        self._options = options | ONE_CORE
         self._compiled: dict[Any, Any] = {}
 
     @keeps_float64
@@ -58,40 +80,48 @@ class Batched:
     def on_host(self, *args: Any) -> Any:
         """Map over concrete arguments, a chunk at a time, and return NumPy arrays."""
         mapped, shared = self._split(args)
-        leaves = jax.tree.leaves(mapped)
-        items, devices = len(leaves[0]), jax.local_devices()
+        leaves, mesh = jax.tree.leaves(mapped), device_mesh()
+        items, sharded = len(leaves[0]), mesh.size > 1
         if items == 0:
             return to_host(self._map(mapped, shared))
-        if on_cpu():
+        if on_cpu() or sharded:
             mapped = to_host(mapped)  # Slicing a JAX array would compile a program.
-        # A thread drives each device, or each core of a single one. `shard_map` would compile
-        # once for all devices, but crashes the compiler of JAX 0.11 on a fit.
-        lanes: list[Any] = devices if len(devices) > 1 else [None] * (cores() if on_cpu() else 1)
-        rounds = math.ceil(max(1, sum(a.nbytes for a in leaves)) / (_CHUNK_BYTES * len(lanes)))
-        size = math.ceil(items / (len(lanes) * rounds))
+        count = lanes()
+        rounds = math.ceil(max(1, sum(a.nbytes for a in leaves)) / (_CHUNK_BYTES * count))
+        size = math.ceil(items / (count * rounds))
+        if sharded and items > 1:
+            return self._on_mesh(mapped, shared, mesh, items, size * count)
         starts = [min(start, items - size) for start in range(0, items, size)]
 
-        def arguments(start: int, device: Any) -> tuple[Any, Any]:
-            chunk = jax.tree.map(lambda a: a[start : start + size], mapped)
-            return (chunk, shared) if device is None else jax.device_put((chunk, shared), device)
+        def chunk(start: int) -> Any:
+            return jax.tree.map(lambda a: a[start : start + size], mapped)
 
         if len(starts) == 1:
             return to_host(self._compile(mapped, shared)(mapped, shared))
-        used = dict.fromkeys(lanes[: len(starts)])
-        programs = {device: self._compile(*arguments(0, device), device) for device in used}
-        results = programs[lanes[0]].out_info
-        if any(map(is_key, jax.tree.leaves(results))):  # NumPy cannot gather random keys.
+        program = self._compile(chunk(0), shared)
+        if any(map(is_key, jax.tree.leaves(program.out_info))):  # NumPy cannot gather random keys.
             return to_host(self._compile(mapped, shared)(mapped, shared))
-        x64, outputs = jax.enable_x64.value, jax.tree.map(lambda a: _empty(a, items), results)
+        x64 = jax.enable_x64.value
+        outputs = jax.tree.map(lambda a: _empty(a, items), program.out_info)
 
-        def run(start: int, device: Any) -> None:
+        def run(start: int) -> None:
             with jax.enable_x64(x64):  # Threads do not inherit the scope.
-                parts = programs[device](*arguments(start, device))
+                parts = program(chunk(start), shared)
             for output, part in zip(*map(jax.tree.leaves, (outputs, parts)), strict=True):
                 output[start : start + size] = part
 
-        in_threads(len(lanes), run, starts, itertools.cycle(lanes))
+        in_threads(count, run, starts)
         return outputs
+
+    def _on_mesh(self, mapped: Any, shared: Any, mesh: Mesh, items: int, size: int) -> Any:
+        """Every device takes an equal part of each chunk, which the last item fills up."""
+        check_same_on_hosts((mapped, shared), DIFFERENT_DATA)
+        shared, parts = place(to_host(shared), mesh, WHOLE), []
+        for start in range(0, items, size):
+            chosen = np.minimum(np.arange(start, start + size), items - 1)
+            chunk = place(jax.tree.map(operator.itemgetter(chosen), mapped), mesh, SPLIT)
+            parts.append(to_host(self._compile(chunk, shared, mesh)(chunk, shared)[0]))
+        return jax.tree.map(lambda *a: (jnp if is_key(a[0]) else np).concatenate(a)[:items], *parts)
 
     def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         axes = [0] * len(args) if isinstance(self._in_axes, int) else self._in_axes
@@ -116,15 +146,16 @@ class Batched:
         width = self._batch_size
         if width is None and not on_cpu():
             item = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), mapped)
-            width = _LARGEST_INTERMEDIATE // _largest_value(jax.make_jaxpr(one)(item).jaxpr)
+            width = widest_batch(one, item)
         # A core is fastest on one item at a time, which stays in its cache.
         return jax.lax.map(one, mapped, batch_size=width if width and width > 1 else None)
 
-    def _compile(self, mapped: list[Any], shared: list[Any], device: Any = None) -> Any:
+    def _compile(self, mapped: list[Any], shared: list[Any], mesh: Mesh | None = None) -> Any:
         leaves, structure = jax.tree.flatten((mapped, shared))
-        key = (structure, *map(jax.typeof, leaves), device, jax.enable_x64.value)
+        key = (structure, *map(jax.typeof, leaves), mesh, jax.enable_x64.value)
         if key not in self._compiled:
-            jitted = jax.jit(self._map, compiler_options=self._options)
+            function = self._map if mesh is None else split_among(self._map, mesh)
+            jitted = jax.jit(function, compiler_options=self._options)
             self._compiled[key] = jitted.lower(mapped, shared).compile()
         return self._compiled[key]
 
@@ -137,8 +168,9 @@ def batched(
     """Map a pure function over the first axis of its arguments, like `jax.vmap`.
 
     Working memory does not grow with the number of items. A CPU runs one item at a time on each
-    core, an accelerator runs wide batches, and several devices share the items. Inside another
-    transformation the map stays on the caller's device.
+    core, an accelerator runs wide batches, and `jax.shard_map` shares the items among several
+    devices; see `across_hosts` too. Inside another transformation
+    the map stays on the caller's device.
 
     Args:
         function: Takes one item of each argument. Keep the returned function to reuse its

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxsurv.numerics.batching import on_cpu
+from jaxsurv.numerics.devices import row_shards
 
 T = TypeVar("T")
 Take = Callable[[Any], Any]
@@ -58,23 +59,28 @@ class Blocks:
         """
         if self.count == 1:
             return summand(lambda tree: tree, weights)
-        count: Any = self.count if until is None else -(-until // self.size)
+        # With sharded rows, a block takes an equal part from each device.
+        shards = row_shards() if self.rows % row_shards() == 0 else 1
+        length, size = self.rows // shards, -(-self.size // shards)
+        count: Any = self.count if until is None or shards > 1 else -(-until // size)
         stride: Any = 1
         if thin is not None and self.thins:
             few = max(1, self.count // _THINNING)
             count = jnp.where(thin, few, count)
-            stride = jnp.where(thin, math.ceil(self.rows / (few * self.size)), 1)
+            stride = jnp.where(thin, math.ceil(length / (few * size)), 1)
 
         def block(index: Any) -> T:
-            rows = (index * self.size + jnp.arange(self.size)) * stride
+            rows = (index * size + jnp.arange(size)) * stride
 
-            def take(tree: Any) -> Any:
-                return jax.tree.map(lambda a: jnp.take(a, rows, axis=0, mode="clip"), tree)
+            def pick(a: Any) -> Array:
+                if shards == 1:
+                    return jnp.take(a, rows, axis=0, mode="clip")
+                parts = jnp.take(a.reshape(shards, length, *a.shape[1:]), rows, axis=1, mode="clip")
+                return parts.reshape(shards * size, *a.shape[1:])
 
-            return summand(
-                take,
-                jnp.where(rows < self.rows, take(weights) * jnp.asarray(stride, weights.dtype), 0),
-            )
+            inside = jnp.tile(rows < length, shards)
+            own = jnp.where(inside, pick(weights) * jnp.asarray(stride, weights.dtype), 0)
+            return summand(lambda tree: jax.tree.map(pick, tree), own)
 
         traced_once = jax.jit(block)
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(traced_once, 0))

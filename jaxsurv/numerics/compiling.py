@@ -22,6 +22,8 @@ FAST_COMPILE = FAST_RUN | (
 )
 #: For work that is a negligible share of a run, but for compiling it.
 RUN_ONCE = FAST_COMPILE | {"xla_backend_optimization_level": 0}
+#: For a program that has a core to itself: its small steps are not handed to other threads.
+ONE_CORE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 _ALIGNMENT = 64
 
 

@@ -18,6 +18,8 @@ from jaxtyping import Array
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_FEW, _SHORT = 10, 1024
+
 with jax.ensure_compile_time_eval():
     _TOP_LEVEL = get_opaque_trace_state()
 
@@ -74,6 +76,16 @@ def widest_type() -> np.dtype:
     return np.dtype(np.float32 if jax.default_backend() == "tpu" else np.float64)
 
 
+def chosen_type(dtype: Any) -> np.dtype:
+    """A user's `dtype`, checked; by default the widest."""
+    if (dtype := widest_type() if dtype is None else np.dtype(dtype)) not in (
+        np.float32,
+        np.float64,
+    ):
+        raise ValueError(f"`dtype` must be float32 or float64, got {dtype}.")
+    return dtype
+
+
 @contextmanager
 def precision(dtype: Any) -> Iterator[None]:
     """Make `dtype` JAX's default floating type, in this thread and this block only."""
@@ -115,3 +127,15 @@ def matmul(a: Any, b: Any) -> Array:
         return jnp.matmul(a, b)
     highest = functools.partial(jnp.matmul, precision="highest")
     return jax.lax.platform_dependent(a, b, cpu=jnp.matmul, default=highest)
+
+
+def inner_products(left: Array, right: Array) -> Array:
+    """`left @ right.T`. For a few short rows, a CPU's library call costs more than the sums."""
+    if len(right) > _FEW or len(left) > _FEW or right.shape[1] > _SHORT or not len(right):
+        return matmul(left, right.T)
+    return jax.lax.platform_dependent(
+        left,
+        right,
+        cpu=lambda left, right: jnp.stack([matmul(left, row) for row in right], axis=1),
+        default=lambda left, right: matmul(left, right.T),
+    )

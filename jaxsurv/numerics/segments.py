@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsurv.numerics.devices import whole
 from jaxsurv.numerics.threads import in_parts
 
 _WIDEST, _STRIP = 32, 16
@@ -149,7 +150,8 @@ def running_sum_from(carried: Any, values: Any, fresh: Any, reverse: bool = Fals
         sums, broken = jax.lax.associative_scan(join, (values, per_row(fresh, values)), reverse)
         return sums + jnp.where(broken, 0, carried[None])
 
-    return jax.lax.platform_dependent(carried, values, fresh, cpu=row_by_row, default=in_parallel)
+    arrays = whole((carried, values, fresh))
+    return whole(jax.lax.platform_dependent(*arrays, cpu=row_by_row, default=in_parallel))
 
 
 def split_exactly(values: Any, bound: Any = None) -> tuple[Any, Any]:

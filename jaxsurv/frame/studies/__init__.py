@@ -1,0 +1,1 @@
+"""Simulation studies: their scenarios, their running, their checkpoints and their tables."""

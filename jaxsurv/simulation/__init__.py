@@ -1,0 +1,1 @@
+"""Simulated data, and studies of many replicates."""
