@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PEERS = bench/.peers
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-device
 
 demo: $(VENV)/.plot
 	$(BIN)/python examples/colon_weibull.py
@@ -19,6 +19,9 @@ lint: $(VENV)/.lint $(VENV)/.test
 
 bench: $(VENV)/.bench $(PEERS)/nutpie/.ready $(PEERS)/pycox/.ready
 	$(BIN)/python -m bench
+
+bench-device: $(VENV)/.plot
+	$(BIN)/python -m bench.device
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

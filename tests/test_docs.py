@@ -6,6 +6,8 @@ import runpy
 import matplotlib.pyplot as plt
 import pytest
 
+import jaxsurv as js
+from jaxsurv.frame.studies.running import study
 from tests.support import ROOT
 
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
@@ -53,6 +55,16 @@ def test_the_comparison_finds_every_model_better_than_kaplan_meier(tmp_path, mon
     means = scores.groupby("metric").mean()
     assert means.loc["integrated_brier"].idxmax() == "Kaplan-Meier"
     assert means.loc["concordance"].gt(0.6).tolist() == [False, True, True, True]
+
+
+def test_the_study_finds_nominal_coverage_only_where_the_model_is_right(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # Unoptimised code would take a minute over all the example's replicates.
+    monkeypatch.setattr(js, "study", lambda *a, replicates, seed: study(*a, 1000, seed), False)
+    table = runpy.run_path(str(ROOT / "examples" / "simulation_study.py"))["study"].summary()
+    gaps = (table.coverage - 0.95).abs().groupby(table.method).max() / (0.95 * 0.05 / 1000) ** 0.5
+    assert gaps["Weibull"] < 3 and gaps["Cox"] < 3 and gaps["Exponential"] > 8
+    assert len(list((tmp_path / "figures").glob("*.png"))) == 2
 
 
 def test_the_mortality_example_prints_the_law_and_saves_two_figures(tmp_path, monkeypatch, capsys):

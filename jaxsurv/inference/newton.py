@@ -93,7 +93,9 @@ def newton(radius: float = 1.0) -> optax.GradientTransformationExtraArgs:
         accepted = (value <= state.value + slack) & jnp.isfinite(value + decrement)
         moved = jnp.abs(point - state.anchor).max()
         reach = jnp.where(moved > 0.9 * state.radius, 2 * state.radius, state.radius)
-        fraction = jnp.minimum(1, reach / jnp.abs(direction).max())
+        # From a start that is not convex, a whole step usually overshoots.
+        wary = jnp.isinf(state.value) & jnp.isinf(inflation[0])
+        fraction = jnp.minimum(1, jnp.where(wary, reach / 2, reach) / jnp.abs(direction).max())
         onward = NewtonState(
             point, value, direction, fraction, reach, accepted, decrement, inflation, free
         )

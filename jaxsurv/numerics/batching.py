@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import subjaxprs
 from jax.sharding import Mesh
 
-from jaxsurv.numerics.compiling import FAST_RUN, ONE_CORE
+from jaxsurv.numerics.compiling import FAST_COMPILE, FAST_RUN, ONE_CORE
 from jaxsurv.numerics.devices import (
     DIFFERENT_DATA,
     SPLIT,
@@ -37,6 +37,10 @@ def lanes() -> int:
     """How many parts of a batch run side by side: one on each device, or core of a lone CPU."""
     devices = device_mesh().size
     return cores() if devices == 1 and on_cpu() else devices
+
+
+def _chunk_bytes() -> int:
+    return _CHUNK_BYTES // 8 if on_cpu() else _CHUNK_BYTES
 
 
 def _largest_value(jaxpr: Any) -> int:
@@ -87,7 +91,7 @@ class Batched:
         if on_cpu() or sharded:
             mapped = to_host(mapped)  # Slicing a JAX array would compile a program.
         count = lanes()
-        rounds = math.ceil(max(1, sum(a.nbytes for a in leaves)) / (_CHUNK_BYTES * count))
+        rounds = math.ceil(max(1, sum(a.nbytes for a in leaves)) / (_chunk_bytes() * count))
         size = math.ceil(items / (count * rounds))
         if sharded and items > 1:
             return self._on_mesh(mapped, shared, mesh, items, size * count)
@@ -181,4 +185,4 @@ def batched(
     Example:
         >>> fits = js.batched(lambda x, y: js.maximize(model, x, y))(xs, ys)
     """
-    return Batched(function, in_axes, batch_size)
+    return Batched(function, in_axes, batch_size, FAST_COMPILE)

@@ -58,11 +58,13 @@ def check_same_on_hosts(tree: Any, problem: str) -> None:
     """Refuse to mix the work of processes that were given different things."""
     if not device_mesh().is_multi_process:
         return
-    digest = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
-        keyed = isinstance(leaf, jax.Array) and is_key(leaf)
-        digest.update(np.ascontiguousarray(jax.random.key_data(leaf) if keyed else leaf).data)
-    digests = from_every_host(np.frombuffer(digest.digest(), np.uint8))
+    leaves = jax.tree.leaves(tree)
+    leaves = [
+        jax.random.key_data(a) if isinstance(a, jax.Array) and is_key(a) else a for a in leaves
+    ]
+    # NumPyro lists a distribution's arrays in an order that differs between processes.
+    parts = sorted(hashlib.sha256(np.ascontiguousarray(a).data).digest() for a in leaves)
+    digests = from_every_host(np.frombuffer(hashlib.sha256(b"".join(parts)).digest(), np.uint8))
     if (digests != digests[0]).any():
         raise ValueError(problem)
 

@@ -17,6 +17,7 @@ from jaxtyping import Array
 
 P = ParamSpec("P")
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _FEW, _SHORT = 10, 1024
 
@@ -118,6 +119,16 @@ def keeps_float64(function: Callable[P, T]) -> Callable[P, T]:
             return to_host(function(*args, **kwargs))
 
     return wrapper
+
+
+def draws_in_float64(function: F) -> F:
+    """`keeps_float64`, where the first argument is a random key and has no say in the precision."""
+
+    @functools.wraps(function)
+    def wrapper(key: Any, *args: Any, **kwargs: Any) -> Any:
+        return keeps_float64(functools.partial(function, key))(*args, **kwargs)
+
+    return wrapper  # type: ignore[return-value]
 
 
 def matmul(a: Any, b: Any) -> Array:

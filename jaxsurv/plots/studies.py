@@ -1,5 +1,6 @@
 """The figures of a simulation study."""
 
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,10 +76,12 @@ def power(
     axes = canvas.make_axes(ax, 1)
     title, names = canvas.names_of(pd.concat([rows[others][:1] for rows in curves]))
     numeric = pd.api.types.is_numeric_dtype(table[x])
-    for rows, name, colour in zip(curves, names, canvas.colours(range(len(curves))), strict=True):
+    # Open markers of different shapes show curves that coincide.
+    styles = zip(canvas.colours(range(len(curves))), itertools.cycle("osD^v"), strict=False)
+    for rows, name, (colour, marker) in zip(curves, names, styles, strict=True):
         rows = rows.sort_values(x) if numeric else rows
         places = rows[x] if numeric else list(map(canvas.plain, rows[x]))
-        style = {"color": colour, "marker": "o", "markersize": 3.5, "label": name}
+        style = {"color": colour, "marker": marker, "fillstyle": "none", "label": name}
         axes[0].errorbar(places, rows["power"], 1.96 * rows["power_mcse"], **style)
     axes[0].axhline(1 - level, color="0.3", linestyle=":", linewidth=1)
     ylabel = f"Power for {canvas.plain(term)} at the {100 - 100 * level:g}% level"

@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from jaxsurv.distributions.base import Distribution
 from jaxsurv.distributions.hazard import Hazard
-from jaxsurv.numerics.precision import as_array, is_traced, keeps_float64
+from jaxsurv.numerics.precision import as_array, draws_in_float64, is_traced
 from jaxsurv.outcome import Surv
 from jaxsurv.simulation.outcomes import simulate
 
@@ -32,7 +32,7 @@ class Cohort(NamedTuple):
     y: Surv
 
 
-@keeps_float64
+@draws_in_float64
 def simulate_visits(
     key: Array,
     law: Distribution,

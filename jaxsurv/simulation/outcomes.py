@@ -11,7 +11,13 @@ from jaxtyping import Array
 from jaxsurv.distributions.base import Distribution
 from jaxsurv.messages import refuse_rows
 from jaxsurv.numerics.compiling import jit
-from jaxsurv.numerics.precision import as_array, float_type, is_traced, keeps_float64
+from jaxsurv.numerics.precision import (
+    as_array,
+    draws_in_float64,
+    float_type,
+    is_traced,
+    keeps_float64,
+)
 from jaxsurv.numerics.roots import increasing_root
 from jaxsurv.outcome import Surv
 
@@ -182,7 +188,7 @@ def censoring_rate(
     return _checked_rate(law, fraction, _watch(entry, end, inspections), rows)
 
 
-@keeps_float64
+@draws_in_float64
 def simulate(
     key: Array,
     law: Distribution,

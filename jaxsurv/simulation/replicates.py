@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -109,8 +110,19 @@ class Program:
 
     @property
     def digest(self) -> str:
-        """Of everything that the function computes with, global variables and helpers included."""
-        return hashlib.sha256(self._traced.lower().as_text().encode()).hexdigest()
+        """Of the operations and constants in the function, its helpers and its global variables.
+
+        It leaves their order out, since NumPyro's differs between processes.
+        """
+        text = re.sub(r"[%@][\w.#]+", "", self._traced.lower().as_text())
+        lines = {_unordered(line) for line in text.splitlines()}
+        return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
+
+
+def _unordered(line: str) -> str:
+    if "constant" in line:
+        return line.strip()
+    return " ".join(sorted(filter(None, re.split(r"[\s,()]+", line))))
 
 
 def _trace(function: Any, key: Any, values: dict[str, Any]) -> Any:

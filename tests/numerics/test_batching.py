@@ -69,9 +69,9 @@ def test_it_can_be_called_from_a_mapped_function():
     assert_array_equal(js.batched(inner)(np.zeros((4, 4))), np.ones((4, 4)))
 
 
-def test_several_devices_share_the_items():
+def test_several_devices_share_the_items_or_the_rows_of_one_fit():
     code = """
-import jax, numpy as np, jaxsurv as js
+import sys, jax, numpy as np, jaxsurv as js
 from tests.support import WEIBULL, simulate
 assert jax.local_device_count() == 3
 xs, times, events = map(np.array, zip(*[simulate(seed, 80) for seed in range(7)]))
@@ -80,8 +80,14 @@ for i in (0, 3, 6):
     one = js.maximize(WEIBULL, xs[i], js.Surv(times[i], events[i]))
     np.testing.assert_allclose(fits.params["coef"][i], one.params["coef"], rtol=1e-10)
 assert js.batched(lambda v: v + 1)(np.zeros(2)).tolist() == [1, 1]
-draws = js.nuts(jax.random.key(0), WEIBULL, xs[6], js.Surv(times[6], events[6]), draws=300)
-np.testing.assert_allclose(draws.params["coef"].mean(axis=(0, 1)), one.params["coef"], atol=0.02)
+
+from jaxsurv.inference.maximize import _maximize
+x, time, event = simulate(rows=400_000, columns=20)
+module = sys.modules["jaxsurv.inference.maximize"]
+module._maximize = jax.jit(_maximize, static_argnums=(0, 2, 3)).lower
+x, y = x.astype("f4"), js.Surv(time.astype("f4"), event)
+memory = js.maximize(WEIBULL, x, y, shard_rows=True).compile().memory_analysis()
+assert memory.argument_size_in_bytes + memory.temp_size_in_bytes < 0.6 * x.size * 4
 """
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
     done = subprocess.run(

@@ -82,8 +82,8 @@ class Checkpoint:
         text = json.dumps([self._description, self._code]).encode()
         return hashlib.sha256(text + self._study.replicates.astype("<i8").tobytes()).hexdigest()
 
-    def open(self, programs: list[str], writes: bool) -> bool:
-        """Start the folder or read it. Says whether its function is known to be this one."""
+    def open(self, programs: list[str], writes: bool) -> None:
+        """Start the folder or read it. Only the same software traces a function in the same way."""
         study, self._code = self._study, {"software": software(), "programs": programs}
         if not (self._folder / "study.zip").exists():
             if any(self._folder.glob("part-*.zip")):
@@ -95,7 +95,7 @@ class Checkpoint:
                 contents = {"jaxsurv_study": FORMAT, "study": self._description, "code": self._code}
                 numbers = {"replicates": study.replicates}
                 archives.write(self._folder / "study.zip", "study.json", contents, numbers)
-            return True
+            return
         saved, code = _read_study(self._folder)
         theirs = _describe(saved)
         changed = [name for name, a in self._description.items() if repr(a) != repr(theirs[name])]
@@ -107,12 +107,10 @@ class Checkpoint:
                 f"{self._folder} holds another study, which differs in its "
                 f"{' and '.join(changed)}. {_ANOTHER_FOLDER}"
             )
-        comparable = code["software"] == software()
-        if comparable and code["programs"] != programs:
+        if code["software"] == software() and code["programs"] != programs:
             raise self.changed_function()
         self._description, self._code = theirs, code
         self.read_parts()
-        return comparable
 
     def changed_function(self) -> ValueError:
         return ValueError(

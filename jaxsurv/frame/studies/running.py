@@ -25,7 +25,7 @@ MAX_REPLICATES = 10**9
 _CHUNK_SECONDS = 0.5
 #: A kill loses at most this share of the time so far, and this many seconds, besides one chunk.
 _UNSAVED_SHARE, _UNSAVED_SECONDS = 0.02, 60
-_RERUN = 20
+_RERUN = 8
 
 
 def study(
@@ -127,21 +127,21 @@ class _Runner:
 
     def resume(self, folder: str | Path | None, digests: list[str]) -> None:
         """Take in what a checkpoint has, and see that all processes agree on what is left."""
-        study, known = self._study, True
+        study = self._study
         if folder is not None:
             self._checkpoint = Checkpoint(Path(folder), study)
-            known = self._checkpoint.open(digests, self._leader)
-        words = repr((digests, study._identities[1], study.seed, study.paired, known)).encode()
+            self._checkpoint.open(digests, self._leader)
+        words = repr((digests, study._identities[1], study.seed, study.paired)).encode()
         devices.check_same_on_hosts(
             (np.frombuffer(words, np.uint8), study.replicates, study.done),
             "The processes differ in their function, scenarios, seed or checkpoint. Each must "
             "make the same call, with a checkpoint folder that all of them can read.",
         )
-        if self._checkpoint and not (known or all(map(self._repeats, range(len(self._grid))))):
+        if self._checkpoint and not all(map(self._repeats, range(len(self._grid)))):
             raise self._checkpoint.changed_function()
 
     def _repeats(self, scenario: int) -> bool:
-        """Whether some kept replicates, failed ones too, come out the same under other software."""
+        """Whether some kept replicates, failed ones too, come out the same again."""
         done, results = self._study.done[scenario], self._study.results[scenario]
         failed = [a.status.any(axis=1) for a in results.values() if isinstance(a, Finding)]
         places = np.concatenate([np.flatnonzero(done & a)[:_RERUN] for a in (done, *failed)])

@@ -1,0 +1,1 @@
+"""The benchmark of whatever device JAX finds. It needs no peer."""
