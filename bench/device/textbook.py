@@ -1,5 +1,7 @@
 """Each job as one would first write it in JAX."""
 
+from itertools import pairwise
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -81,8 +83,7 @@ def neural_mtlr(x, time, event, cuts, hidden, epochs, batch_size):
         return optax.apply_updates(layers, change), state, value
 
     def train():
-        shapes = zip(sizes, sizes[1:], strict=False)
-        layers = [(rng.normal(size=(m, n)) / m, np.zeros(n)) for m, n in shapes]
+        layers = [(rng.normal(size=(m, n)) / m, np.zeros(n)) for m, n in pairwise(sizes)]
         layers = jax.tree.map(lambda a: a.astype(x.dtype), layers)
         state = optimizer.init(layers)
         for _ in range(epochs):

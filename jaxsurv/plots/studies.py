@@ -70,8 +70,8 @@ def power(
     curves = [rows for _, rows in table.groupby(others, sort=False, dropna=False)]
     if len(curves) > MAX_CURVES:
         raise ValueError(
-            f"{others} make {len(curves)} curves, and the limit is {MAX_CURVES}. Choose a `method`, "
-            "or draw some rows of `summary()` yourself."
+            f"{others} make {len(curves)} curves, and the limit is {MAX_CURVES}. Choose a "
+            "`method`, or draw some rows of `summary()` yourself."
         )
     axes = canvas.make_axes(ax, 1)
     title, names = canvas.names_of(pd.concat([rows[others][:1] for rows in curves]))

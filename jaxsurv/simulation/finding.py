@@ -121,7 +121,8 @@ def finding(
         raise ValueError(f"`level` is between 0 and 1, such as 0.95; got {level}.")
     if isinstance(fit, Finding) or (is_fit(fit) and (std_error, interval) != (None, None)):
         raise ValueError("A fit has its own errors. Give `std_error` with estimates of your own.")
-    own, draws = Status.CONVERGED.value, None
+    own: Any = Status.CONVERGED.value
+    draws = None
     if isinstance(fit, Result):
         fit, std_error, own = fit.params, fit.std_error, fit.status
     elif isinstance(fit, MixedResult):

@@ -23,12 +23,12 @@ def _share(holds: np.ndarray, known: Any) -> tuple[float, float]:
 
 
 def performance(
+    null: float,
     estimate: np.ndarray,
     std_error: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
     truth: np.ndarray,
-    null: float,
 ) -> dict[str, float]:
     """Each measure and its error, from one term's successful replicates."""
     count, found = len(estimate), dict.fromkeys(MEASURES, (np.nan, np.nan))

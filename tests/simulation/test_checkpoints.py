@@ -36,7 +36,8 @@ def finished(tmp_path_factory):
 
 
 def test_a_killed_study_resumes_and_gives_the_same_results(tmp_path, monkeypatch):
-    code = f"from tests.trials import run; run({ONE}, 50_000, chunk_size=2, checkpoint={str(tmp_path)!r})"
+    options = f"chunk_size=2, checkpoint={str(tmp_path)!r}"
+    code = f"from tests.trials import run; run({ONE}, 50_000, {options})"
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT) as process:
         while len(list(tmp_path.glob("part-*"))) < 5:
             assert process.poll() is None
@@ -78,7 +79,8 @@ def test_a_function_with_priors_has_the_same_digest_in_every_process():
 import jax, jaxsurv as js
 from jaxsurv.simulation.replicates import Program
 model, x = js.Parametric(js.Weibull), jax.numpy.eye(9, 2)
-print(Program(lambda k, _: js.nuts(k, model, x, js.simulate(k, js.Weibull(1, 1), 9)), {}, {}, 1).digest)
+trial = lambda k, _: js.nuts(k, model, x, js.simulate(k, js.Weibull(1, 1), 9))
+print(Program(trial, {}, {}, 1).digest)
 """
     runs = [
         subprocess.check_output(

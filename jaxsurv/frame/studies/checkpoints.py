@@ -50,7 +50,7 @@ def _shaped(outline: dict[str, Any]) -> Any:
 
 
 def _arrays(results: dict[str, Any]) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for place, value in enumerate(results.values()):
         if isinstance(value, Finding):
             arrays |= {f"{place}.{column}": getattr(value, column) for column in _COLUMNS}

@@ -176,7 +176,7 @@ class Study:
             about = {"method": each.method, "term": each.term, **counts}
             about["truth"] = float(true[0]) if constant else np.nan
             index.append(each.scenario)
-            rows.append(about | performance(*each.kept, null))  # type: ignore[call-arg]
+            rows.append(about | performance(null, *each.kept))
         return self._labelled(pd.DataFrame(rows, index=index))
 
     def failures(self) -> pd.DataFrame:
@@ -187,7 +187,7 @@ class Study:
             for cause in np.flatnonzero(np.bincount(worst)[1:]) + 1:
                 numbers = self.replicates[worst == cause]
                 index.append(scenario)
-                rows.append((method, Status(cause).name, len(numbers), numbers[0]))
+                rows.append((method, Status(int(cause)).name, len(numbers), numbers[0]))
         columns = ["method", "cause", "count", "first"]
         return self._labelled(pd.DataFrame(rows, pd.Index(index, int), columns))
 
@@ -288,7 +288,7 @@ class Study:
         if (x := f"scenario_{x}" if x in _TAKEN else x) not in self.scenarios:
             raise ValueError(f"`x` is one of the settings {list(self.scenarios)}, got {x!r}.")
         terms = self._chosen(term, method, None, ["conf_low"])
-        rows = [{"method": each.method} | performance(*each.kept, null) for each in terms]  # type: ignore[call-arg]
+        rows = [{"method": each.method} | performance(null, *each.kept) for each in terms]
         table = self._labelled(pd.DataFrame(rows, index=[each.scenario for each in terms]))
         others = [name for name in (*self.scenarios, "method") if name != x]
         return studies.power(table, x, others, terms[0].term, terms[0].level, ax=ax, save=save)

@@ -103,8 +103,8 @@ def _numbers(replicates: Any) -> np.ndarray:
     listed = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "iu"
     if not listed or numbers.min() < 0 or numbers.max() >= MAX_REPLICATES:
         raise ValueError(
-            f"`replicates` is a whole number from 1 to {MAX_REPLICATES:,}, or a list of replicates' "
-            f"numbers; got {replicates!r:.60}."
+            f"`replicates` is a whole number from 1 to {MAX_REPLICATES:,}, or a list of "
+            f"replicates' numbers; got {replicates!r:.60}."
         )
     return np.unique(numbers).astype(np.int32)
 
@@ -190,7 +190,7 @@ class _Runner:
         self.busy += (seconds := time.perf_counter() - begun)
         if size < program.capacity and rows.stop - first == size:
             growth = int(np.clip(_CHUNK_SECONDS / seconds, 1, 16))
-            growth = int(devices.from_every_host(np.int32(growth))[0])
+            growth = int(devices.from_every_host(np.array(growth, np.int32))[0])
             self._sizes[program] = min(size * growth, program.capacity)
         return rows.stop - first
 
