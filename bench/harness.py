@@ -50,20 +50,29 @@ def _memory(field):
     return int(re.search(rf"{field}:\s*(\d+)", (_PROCESS / "status").read_text())[1]) * 1024
 
 
+@contextmanager
+def peak_memory():
+    """Gives a list that ends up with the most resident bytes that the block added, on Linux."""
+    peak = []
+    if _PROCESS.exists():
+        (_PROCESS / "clear_refs").write_text("5")  # Resets the high-water mark.
+        before = _memory("VmRSS")
+    yield peak
+    if _PROCESS.exists():
+        peak.append(_memory("VmHWM") - before)
+
+
 def measure(call, runs=None):
     """Time a first call and some later ones. With `runs`, keep each later call's answer."""
     times, answers, peaks = [], [], []
     while len(times) <= (runs or _FEWEST_RUNS) or (
         not runs and sum(times[1:]) < _SECONDS and len(times) <= _MOST_RUNS
     ):
-        if _PROCESS.exists():
-            (_PROCESS / "clear_refs").write_text("5")  # Resets the high-water mark.
-            before = _memory("VmRSS")
-        start = time.perf_counter()
-        answer = call()
-        times.append(time.perf_counter() - start)
-        if _PROCESS.exists():
-            peaks.append(_memory("VmHWM") - before)
+        with peak_memory() as peak:
+            start = time.perf_counter()
+            answer = call()
+            times.append(time.perf_counter() - start)
+        peaks += peak
         answers += [answer] * bool(runs)
     peaks = [peaks[0], max(peaks[1:])] if peaks else None
     return Report(times[0], times[1:], np.asarray(answers[1:] if runs else answer), peaks)

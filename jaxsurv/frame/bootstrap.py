@@ -18,7 +18,7 @@ from jaxsurv.frame.kaplan_meier import GroupCurves, KaplanMeierFit
 from jaxsurv.frame.mtlr import LinearMTLR, MTLRFit, MTLRModel, NeuralFit
 from jaxsurv.frame.predicting import Predicting
 from jaxsurv.frame.step_curves import Baselines
-from jaxsurv.frame.table import numbered
+from jaxsurv.frame.text import numbered
 from jaxsurv.frame.training import SECONDS_BEFORE_PROGRESS
 from jaxsurv.frame.uncertainty import IntervalMethod, Parameters, interval_of_draws
 from jaxsurv.inference.bootstrap import Resampling, refit
@@ -200,7 +200,7 @@ def _resampling(fit: Any, cluster: Any, seed: int) -> Resampling:
         return Resampling(np.arange(fit.rows), weights if counted else None, seed)
     if cluster is None:
         return Resampling(own, None, seed)
-    unit = pd.factorize(numbered(fit._fitted_column(cluster, "cluster"))[0])[0]
+    unit = pd.factorize(numbered(fit._fitted_column(cluster, "cluster"), "cluster")[0])[0]
     if unit.max() == 0:
         raise ValueError("`cluster` has one value only; a bootstrap needs many clusters.")
     if own is not None and len(np.unique(own * (unit.max() + 1) + unit)) > own.max() + 1:

@@ -1,7 +1,5 @@
 """How one variable of a formula becomes numbers, learnt once and repeated on new rows."""
 
-import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,12 +15,11 @@ from jaxsurv.frame.table import (
     is_missing,
     label,
     parse_numbers,
-    spelling,
 )
+from jaxsurv.frame.text import check_levels, spells_numbers
 from jaxsurv.messages import listing, refuse_rows
 
 MAX_LEVELS = 1000
-_NUMBER_LIKE = re.compile(r"[-+−<>$€£]?\s?[\d.,' ]*\d[.,]?(?:[eE][-+]?\d+)?\s?[%€]?")  # noqa: RUF001
 
 Columns = Mapping[str, Column]
 
@@ -149,7 +146,7 @@ def learn(variable: Expression, columns: Columns, rows: np.ndarray) -> Coding:
         return _spline(variable, source, arguments, finite_numbers(source, columns, rows)[rows], 1)
     if variable.function not in ("C", "factor", "mo"):
         values = variable.evaluate(columns)
-        if not isinstance(values, Labels) or _spells_numbers(values, variable.label):
+        if not isinstance(values, Labels) or spells_numbers(values, variable.label):
             return Coding(variable)
         return Factor(variable, _checked(values[rows].used(), variable, rows))
 
@@ -164,6 +161,8 @@ def learn(variable: Expression, columns: Columns, rows: np.ndarray) -> Coding:
         Levels(source, tuple(order)).positions(columns, rows)
     elif monotonic and not (isinstance(values, Labels) and values.ordered):
         levels = _integer_levels(levels, source.label)
+    else:
+        check_levels(values, source.label)
     if "reference" in arguments:
         reference = label(arguments["reference"].constant())
         if reference not in levels:
@@ -196,35 +195,6 @@ def _integer_levels(levels: tuple[str, ...], name: str) -> tuple[str, ...]:
             f'order: mo({name}, levels=["low", "high"]).'
         )
     return tuple(map(str, range(int(numbers.min()), int(numbers.max()) + 1)))
-
-
-def _spells_numbers(values: Labels, name: str) -> bool:
-    """Whether plain text is a numeric variable. If it could be either, say so."""
-    if values.declared:
-        return False
-    numbers, as_factor = parse_numbers(values.levels), f"If it is a factor, write C({name})."
-    look_numeric = values.lookup((bool(_NUMBER_LIKE.fullmatch(v)) for v in values.levels), False)
-    if look_numeric.sum() > (values.codes >= 0).sum() / 2:
-        as_numbers(values, name, as_factor)
-        if np.all(numbers == numbers.round()):
-            raise ValueError(
-                f"`{name}` holds whole numbers as text, such as {listing(values.levels[:3])}. "
-                f"If it is a quantity, write I({name}) or convert the column. {as_factor}"
-            )
-        return True
-    refuse_twins(values, name, f"write C({name})")
-    return False
-
-
-def refuse_twins(values: Labels, name: str, otherwise: str) -> None:
-    """Refuse levels of plain text that look like two spellings of one."""
-    spellings = Counter(spelling(level) for level in values.levels)
-    twins = [level for level in values.levels if spellings[spelling(level)] > 1]
-    if twins and not values.declared:
-        raise ValueError(
-            f"`{name}` has levels that differ only in case or punctuation: {listing(twins)}. "
-            f"Spell them alike, or {otherwise} if they really differ."
-        )
 
 
 def _spline(

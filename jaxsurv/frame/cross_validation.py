@@ -11,7 +11,8 @@ import pandas as pd
 from jaxsurv.frame.holdout import Holdout
 from jaxsurv.frame.maximum_likelihood import fit
 from jaxsurv.frame.problem import Problem, check_aligned, prepare
-from jaxsurv.frame.table import Table, is_missing, numbered
+from jaxsurv.frame.table import Table, is_missing
+from jaxsurv.frame.text import numbered
 from jaxsurv.frame.validation import Plan, score, tidy
 from jaxsurv.messages import JaxsurvWarning, refuse_rows
 from jaxsurv.numerics.segments import with_rows
@@ -125,7 +126,7 @@ def _units(id: Any, data: Any, clusters: list[np.ndarray], held: Holdout) -> np.
             check_aligned(id, table.index, name)
         column = (table if isinstance(id, str) else Table({name: id})).read([name])[name]
         refuse_rows(is_missing(column) & rows, f"`{name}` is missing", "Label or drop those rows.")
-        clusters = [numbered(column)[0], *clusters]
+        clusters = [numbered(column, name)[0], *clusters]
     elif not clusters and held.y.entry is not None:
         y = held.y[rows]
         if y.entry.any() and not y.entry.all() and np.isin(y.entry, [0, *y.lower[~y.event]]).all():

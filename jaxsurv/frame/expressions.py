@@ -1,6 +1,7 @@
 """The arithmetic inside formulas. It is interpreted from an allow-list and never run as code."""
 
 import ast
+import itertools
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsurv.frame.table import Column, Labels, as_labels, as_numbers, is_missing, label, spelling
+from jaxsurv.frame.table import Column, Labels, as_labels, as_numbers, is_missing, label
+from jaxsurv.frame.text import check_gaps, spelling
 from jaxsurv.messages import listing
 
-MAX_DEPTH = 50
+MAX_DEPTH, _MAX_NODES = 50, 100_000
 #: Functions of a subject's history. Each call is read as a column that is computed beforehand.
 SMOOTHERS = ("blup", "blup_slope")
 
@@ -115,6 +117,11 @@ class Expression:
             elif isinstance(node, ast.Attribute):
                 raise ValueError(f"Methods are not allowed in a formula: {text!r}.")
         return cls(tree.id if isinstance(tree, ast.Name) else text, tree)
+
+    def __post_init__(self) -> None:
+        # A saved file can name a branch twice, so a small one could hold a tree of any size.
+        if next(itertools.islice(_walk(self.tree), _MAX_NODES, None), None) is not None:
+            raise ValueError(f"An expression has over {_MAX_NODES:,} parts; make it a column.")
 
     @property
     def function(self) -> str | None:
@@ -230,6 +237,8 @@ def _equals(left: ast.expr, right: ast.expr, columns: Mapping[str, Column]) -> n
     if Expression("", right).columns or isinstance(right, ast.BinOp):
         other = _evaluate(right, columns)
         if isinstance(column, Labels) and isinstance(other, Labels):
+            check_gaps(column, name)
+            check_gaps(other, ast.unparse(right))
             equal = column.text() == other.text()
         else:
             equal = as_numbers(column, name) == as_numbers(other, ast.unparse(right))
@@ -239,6 +248,7 @@ def _equals(left: ast.expr, right: ast.expr, columns: Mapping[str, Column]) -> n
         numbers = as_numbers(column, name, 'To compare with text, quote it: == "dead".')
         return np.where(np.isnan(numbers), np.nan, np.isin(numbers, wanted))
     labels, wanted = as_labels(column), [label(value) for value in wanted]
+    check_gaps(labels, name, wanted)
     folded = {spelling(value) for value in wanted}
     near = [level for level in labels.levels if spelling(level) in folded and level not in wanted]
     if near and not labels.declared:

@@ -17,14 +17,13 @@ from jaxsurv.frame.request import Request, takes_intercept
 from jaxsurv.frame.response import Response
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.table import (
-    Column,
-    Labels,
     Table,
     as_numbers,
     complete_rows,
     is_missing,
     read_column,
 )
+from jaxsurv.frame.text import numbered
 from jaxsurv.inference.data import check_weights
 from jaxsurv.inference.objective import Records
 from jaxsurv.messages import listing, refuse_rows
@@ -116,7 +115,7 @@ def prepare(
     specification, x = _learn(request._replace(history=history), columns, rows, y, start, dtype)
     cluster, labels = request.cluster, None
     if cluster is not None:
-        labels = _cluster_numbers(cluster, kept(cluster.evaluate(columns)))
+        labels = _cluster_numbers(cluster, columns, rows)
     if visits is not None:
         visits = visits.keep(rows, columns, specification.inputs, history)
         labels = visits.clusters(labels, cluster)
@@ -165,8 +164,8 @@ def read_weights(weights: Any, table: Table) -> tuple[np.ndarray | None, str]:
     return as_numbers(read_column(pd.Series(np.asarray(weights)), "weights"), "weights"), "weights"
 
 
-def _cluster_numbers(term: Expression, labels: Column) -> np.ndarray:
-    numbers, found = pd.factorize(labels.codes if isinstance(labels, Labels) else labels)
+def _cluster_numbers(term: Expression, columns: Columns, rows: np.ndarray) -> np.ndarray:
+    numbers, found = pd.factorize(numbered(term.evaluate(columns), term.label)[0][rows])
     if len(found) < 2:
         raise ValueError(f"`{term.label}` has one value only; cluster() needs many clusters.")
     return numbers

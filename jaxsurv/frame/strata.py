@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxsurv.frame.coding import Columns, Levels, learn, refuse_twins
+from jaxsurv.frame.coding import Columns, Levels, learn
 from jaxsurv.frame.expressions import Expression
 from jaxsurv.frame.table import as_labels
+from jaxsurv.frame.text import check_levels
 from jaxsurv.messages import refuse_rows
 
 
@@ -76,5 +77,5 @@ def _levels(variable: Expression, columns: Columns, rows: np.ndarray) -> Levels:
         assert isinstance(factor, Levels)
         return factor
     values = as_labels(variable.evaluate(columns))
-    refuse_twins(values, variable.label, "make the column categorical")
+    check_levels(values, variable.label)
     return Levels(variable, values[rows].used())

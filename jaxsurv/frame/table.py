@@ -10,9 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
+from pandas.api.types import infer_dtype, is_list_like
 
 from jaxsurv.messages import listing, refuse_rows, warn
+
+#: NumPy's kind for columns of Python objects that are not labels.
+_OBJECT_KINDS = {"timedelta": "m", "decimal": "f", "mixed-integer-float": "f"} | dict.fromkeys(
+    ("date", "datetime", "time", "period"), "M"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +59,6 @@ def label(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
-def spelling(level: str) -> str:
-    """What is left of a level without case, character width and stray punctuation."""
-    return unicodedata.normalize("NFKC", level).casefold().strip(".,;: \0\u200b\ufeff")
-
-
 def is_missing(column: Column) -> np.ndarray:
     if isinstance(column, Labels):
         return column.codes < 0
@@ -84,13 +84,6 @@ def as_labels(column: Column) -> Labels:
         return column
     codes, values = pd.factorize(column, sort=True)
     return Labels(codes, tuple(map(label, values)), declared=True)
-
-
-def numbered(column: Column) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's value as a number from 0, or -1 if it is missing; and the value of each number."""
-    if isinstance(column, Labels):
-        return column.codes.astype(np.intp, copy=False), np.array(column.levels, object)
-    return pd.factorize(column)
 
 
 def parse_numbers(levels: Iterable[str]) -> np.ndarray:
@@ -123,6 +116,8 @@ def read_column(series: pd.Series, name: str) -> Column:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind == "O":
         series = series.array.__arrow_array__().to_pandas()
     kind = series.dtype.kind
+    if kind == "O":
+        kind = _OBJECT_KINDS.get(infer_dtype(series), kind)
     if kind in "mM":
         what = f"{name} / pd.Timedelta(days=1)" if kind == "m" else f"({name} - origin).dt.days"
         raise TypeError(
@@ -132,7 +127,7 @@ def read_column(series: pd.Series, name: str) -> Column:
     if kind in "biu" and not series.hasnans:  # Long identifiers would not survive as floats.
         return series.to_numpy(getattr(series.dtype, "numpy_dtype", None), copy=True)
     if kind in "biuf":
-        if isinstance(series.dtype, np.dtype):
+        if isinstance(series.dtype, np.dtype) and series.dtype != object:
             return np.array(series, float)
         return series.to_numpy(float, na_value=np.nan, copy=True)
     declared = isinstance(series.dtype, pd.CategoricalDtype)

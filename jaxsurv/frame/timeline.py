@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxsurv.frame.coding import Columns, finite_numbers, refuse_twins
+from jaxsurv.frame.coding import Columns, finite_numbers
 from jaxsurv.frame.expressions import Expression
-from jaxsurv.frame.table import Labels, numbered
+from jaxsurv.frame.table import Labels
+from jaxsurv.frame.text import numbered
 from jaxsurv.messages import listing
 from jaxsurv.numerics.sorting import order_within
 from jaxsurv.outcome import TIE_TOLERANCE
@@ -28,9 +29,7 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, columns: Columns, id: str, time: str) -> "Timeline":
         """Refuses two visits of a subject at one time."""
-        if isinstance(labels := columns[id], Labels):
-            refuse_twins(labels, id, "make the column categorical")
-        subject, ids = numbered(labels)
+        subject, ids = numbered(columns[id], id)
         times = finite_numbers(Expression.column(time), columns, None)
         placed = (subject >= 0) & ~np.isnan(times)
         order = np.flatnonzero(placed)

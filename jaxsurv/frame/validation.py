@@ -12,7 +12,8 @@ from jaxsurv.frame.formula import parse_terms, split
 from jaxsurv.frame.holdout import Holdout
 from jaxsurv.frame.horizons import Horizons
 from jaxsurv.frame.specification import Population
-from jaxsurv.frame.table import Table, is_missing, label, numbered
+from jaxsurv.frame.table import Table, is_missing, label
+from jaxsurv.frame.text import numbered
 from jaxsurv.frame.timeline import Timeline
 from jaxsurv.messages import listing, refuse_rows, warn
 from jaxsurv.metrics.sample import NotEstimable
@@ -154,7 +155,7 @@ def _clusters(formula: str, data: Any) -> np.ndarray | None:
     for term in parse_terms(split(formula)[1], tuple(table.names)).clusters:
         labels = term.evaluate(table.read(term.columns))
         refuse_rows(is_missing(labels), f"`{term.label}` is missing", "Label or drop those rows.")
-        return numbered(labels)[0]
+        return numbered(labels, term.label)[0]
     return None
 
 

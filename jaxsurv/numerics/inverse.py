@@ -15,11 +15,11 @@ def positive_inverse(matrix: Float[Array, "size size"]) -> Float[Array, "size si
     if not 0 < size <= _SMALL:
         return cho_solve((jnp.linalg.cholesky(matrix), True), jnp.eye(size, dtype=matrix.dtype))
 
-    def sweep(k: Array, rest: Array) -> Array:
+    def sweep(rest: Array, k: Array) -> tuple[Array, None]:
         """The sweep operator of Goodnight (1979), in its symmetric form."""
         own, pivot = jnp.arange(size, dtype=k.dtype) == k, rest[k, k]
         row = jnp.where(own, -1, rest[k])
         change = jnp.outer(row, row) * jnp.where(pivot > 0, 1 / pivot, jnp.nan)
-        return jnp.where(own[:, None] | own[None], 0, rest) - change
+        return jnp.where(own[:, None] | own[None], 0, rest) - change, None
 
-    return -jax.lax.fori_loop(jnp.int32(0), jnp.int32(size), sweep, (matrix + matrix.T) / 2)
+    return -jax.lax.scan(sweep, (matrix + matrix.T) / 2, jnp.arange(size, dtype="int32"))[0]

@@ -68,10 +68,13 @@ def test_marginal_summaries_match_within_monte_carlo_error(by_arm):
     for name, estimate in contrasts.items():
         for i, arm in enumerate(ARMS[1:]):
             assert_close_in_mcse(estimate.draws[:, i], case["contrasts_vs_Obs"][arm][name])
-    shortest = [case["arms"][arm]["marginal_median"]["hdi95"] for arm in ARMS]
-    assert_allclose(
-        np.transpose(got["marginal_median"].interval(method="hdi")), shortest, rtol=0.025
-    )
+    # Where a shortest interval lies is far noisier than its width, or than the mass that it holds.
+    low, high = np.transpose([case["arms"][arm]["marginal_median"]["hdi95"] for arm in ARMS])
+    median = got["marginal_median"]
+    inside = ((low <= median.draws) & (median.draws <= high)).T.reshape(3, 4, 1000) * 1.0
+    error = np.sqrt(2) * array_stats.mcse(inside, method="mean")
+    assert (abs(inside.mean(axis=(1, 2)) - 0.95) < 4 * error).all()
+    assert_allclose(np.diff(median.interval(method="hdi"), axis=0)[0], high - low, rtol=0.1)
 
 
 @both_models
