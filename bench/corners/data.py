@@ -36,7 +36,7 @@ class Data:
 
 
 class Job(NamedTuple):
-    """`call(made, data)` is timed, and `make(data)` before it and `read(result)` after it are not."""
+    """`call(made, data)` is timed, but not `make(data)` before it or `read(result)` after."""
 
     make: Callable | None
     call: Callable

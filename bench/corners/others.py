@@ -5,7 +5,6 @@ import io
 import matplotlib.pyplot as plt
 import numpy as np
 from lifelines import KaplanMeierFitter, WeibullAFTFitter
-from lifelines.plotting import add_at_risk_counts
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from bench.corners.data import TIMES, Job
@@ -23,7 +22,6 @@ def figure(_, d):
     fits = [KaplanMeierFitter().fit(own.time, own.event) for _, own in d.table.groupby("arm")]
     for fit in fits:
         axes = fit.plot_survival_function()
-    add_at_risk_counts(*fits, ax=axes)
     axes.figure.savefig(io.BytesIO(), format="png")
     plt.close("all")
     return np.nan

@@ -128,6 +128,8 @@ JOBS = {name: from_formula(name) for name in (*FORMULAS, "gamma", "spline", "mtl
     "cox, whole summary": Job(
         None, lambda _, d: (f := cox(d)).tests().statistic.sum() + f.concordance
     ),
+    # The peers work these out in the fit.
+    "cox, with deviance residuals": Job(None, lambda _, d: cox(d).residuals("deviance")),
     "cox, baseline": Job(cox, lambda f, d: f.baseline().cumulative_hazard(TIMES).value),
     "cox, score residuals": Job(cox, lambda f, d: f.residuals("score")),
     "cox, dfbeta": Job(cox, lambda f, d: f.residuals("dfbeta")),

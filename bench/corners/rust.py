@@ -52,7 +52,7 @@ JOBS = {name: from_formula(name) for name in FORMULAS} | {
     ),
     "cox, whole summary": Job(None, lambda _, d: cox(d), whole_summary),
     "cox, baseline": Job(cox, lambda f, d: r.basehaz(f, centered=False), at_times),
-    "cox, deviance residuals": Job(cox, lambda f, d: r.residuals(f, type="deviance")),
+    "cox, with deviance residuals": Job(None, lambda _, d: r.residuals(cox(d), type="deviance")),
     "cox, score residuals": Job(cox, lambda f, d: r.residuals(f, type="score")),
     "cox, dfbeta": Job(cox, lambda f, d: r.residuals(f, type="dfbeta")),
     "cox, Schoenfeld residuals": Job(

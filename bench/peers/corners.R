@@ -11,6 +11,9 @@ times <- about$times
 
 fitters <- list(cox = "coxph", weibull = "survreg", km = "survfit", logrank = "survdiff")
 fitter <- function(name) {
+  if (name == "km, clusters") { # survfit takes a cluster() term for a further grouping.
+    return(function(...) survfit(Surv(time, event) ~ arm, d, cluster = site))
+  }
   call <- call(fitters[[sub(",.*", "", name)]], as.formula(about$formulas[[name]]), quote(d))
   function(...) eval(call, globalenv())
 }
@@ -40,7 +43,7 @@ jobs <- c(jobs, list(
   "cox, baseline" = job(cox, function(f) basehaz(f, centered = FALSE), function(b) {
     b$hazard[findInterval(times, b$time)]
   }),
-  "cox, deviance residuals" = job(cox, function(f) residuals(f, "deviance")),
+  "cox, with deviance residuals" = job(none, function(f) residuals(cox(), "deviance")),
   "cox, score residuals" = job(cox, function(f) residuals(f, "score")),
   "cox, dfbeta" = job(cox, function(f) residuals(f, "dfbeta")),
   "cox, Schoenfeld residuals" = job(cox, function(f) residuals(f, "schoenfeld")),

@@ -8,7 +8,11 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxsurv.distributions.base import Distribution, family, pick, verb
+from jaxsurv.numerics.precision import matmul
 from jaxsurv.outcome import tolerance
+
+#: Up to this many, a triangular product is faster than `cumsum`.
+_FEW_INTERVALS = 128
 
 
 def interval_of(cuts: Any, time: Any) -> Any:
@@ -81,6 +85,9 @@ class Binned(Distribution):
 
     def _earlier(self, values: Array) -> Array:
         """For each interval, the sum of those before it."""
+        size = values.shape[-1]
+        if size <= _FEW_INTERVALS:
+            return matmul(values, np.tri(size, k=-1, dtype=values.dtype).T)
         sums = jnp.cumsum(values[..., :-1], axis=-1)
         return jnp.concatenate([jnp.zeros_like(sums[..., :1]), sums], axis=-1)
 

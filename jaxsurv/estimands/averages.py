@@ -1,5 +1,7 @@
 """The average over a population at one set of parameters: exactly, or from a few nodes."""
 
+import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +18,7 @@ from jaxsurv.models.parametric import Parametric
 from jaxsurv.numerics.precision import matmul
 from jaxsurv.numerics.quadrature import chebyshev_rule
 
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS, _AREA_ROWS = 2**17, 2**10
 
 
 class Units(NamedTuple):
@@ -56,15 +58,31 @@ class Question(NamedTuple):
             return ask(population, self.verb, points)
         return population.average(ask(population.members, self.verb, population.per_member(points)))
 
+    def of_rows(self, params: Params, x: Design, weights: Array, points: Array) -> Array:
+        """The same from every row. Areas may need many nodes each, so they are taken in blocks."""
+        size = math.gcd(len(x), _AREA_ROWS)
+        if self.verb not in ("rmst", "mean") or size == len(x) or size < _AREA_ROWS // 16:
+            return self.of(Mixture(self.model.distribution(params, x), weights), points)
+
+        @jax.checkpoint
+        def part(first: Array) -> Array:
+            def block(values: Array) -> Array:
+                return jax.lax.dynamic_slice_in_dim(values, first, size)
+
+            each = ask(self.model.distribution(params, x.take(block)), self.verb, points[..., None])
+            return jnp.sum(block(weights) * jnp.where(block(weights) == 0, 0, each), axis=-1)
+
+        return jax.lax.map(part, jnp.arange(0, len(x), size)).sum(axis=0) / weights.sum()
+
 
 def exact(
     question: Question, params: Params, key: Any, x: Design, weights: Weights, points: Array
 ) -> Float[Array, " points"]:
     """The sum over every row."""
-    population = Mixture(question.model.distribution(params, x), weights.draw(key))
+    average = functools.partial(question.of_rows, params, x, weights.draw(key))
     width = min(len(points), max(1, _BLOCK_CELLS // len(x)))
     blocks = jnp.pad(points, (0, -len(points) % width), mode="edge").reshape(-1, width)
-    return jax.lax.map(lambda block: question.of(population, block), blocks).ravel()[: len(points)]
+    return jax.lax.map(average, blocks).ravel()[: len(points)]
 
 
 def changes(
@@ -72,10 +90,8 @@ def changes(
 ) -> Float[Array, " directions+units"]:
     """The derivative along directions of the parameters, then each unit's influence."""
 
-    def average(params: Params, w: Array) -> Array:
-        return question.of(Mixture(question.model.distribution(params, x), w), point)
-
-    by_params, by_weights = jax.grad(average, argnums=(0, 1))(params, weights.given)
+    slopes = jax.grad(question.of_rows, argnums=(0, 2))
+    by_params, by_weights = slopes(params, x, weights.given, point)
     result = matmul(directions, ravel_pytree(by_params)[0])
     if weights.units is None:
         return result

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from jaxsurv.estimands import averages
 from jaxsurv.estimands.averages import Question, Units, Weights
-from jaxsurv.estimands.verbs import Verb
+from jaxsurv.estimands.verbs import AREA_COST, Verb
 from jaxsurv.models.design import Design, Params
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.numerics.batching import Batched
@@ -80,7 +80,8 @@ class Averager:
         question, rows = Question(self._model, verb, self._individual), len(self._weights.given)
         shape, grouping = (self._count, len(curves), len(points)), self._grid.grouping
         groups = rows if grouping is None else grouping[0].max() + 1
-        if math.prod(shape) * rows > _SMALL_JOB and 2 * _NODES[0] * groups < rows:
+        cost = math.prod(shape) * rows * (AREA_COST if verb in ("rmst", "mean") else 1)
+        if cost > _SMALL_JOB and 2 * _NODES[0] * groups < rows:
             values, settled = self._first_attempt(question, curves, points)
             if settled.all():
                 return values

@@ -10,6 +10,8 @@ from jaxsurv.distributions.base import Distribution
 Verb = Literal[
     "survival", "risk", "hazard", "cumulative_hazard", "quantile", "mean", "rmst", "predictor"
 ]
+#: About how many times as much work as a probability an area under a curve can be.
+AREA_COST = 32
 
 
 def ask(law: Distribution, verb: Verb, points: Any) -> Array:

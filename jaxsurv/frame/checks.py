@@ -25,15 +25,15 @@ class Checked(Predicting):
         """The same with about this many draws, if it has any."""
         return self._original or self
 
-    def _laws(self, rows: np.ndarray, draws: int, cost: int = 1) -> Iterator[tuple[Any, Any]]:
-        """Blocks of positions among `rows`, padded to one size, and their distributions."""
+    def _blocks(self, rows: np.ndarray, draws: int, cost: int = 1) -> Iterator[tuple[Any, Any]]:
+        """Blocks of positions among `rows`, padded to one size, and their predictions."""
         if isinstance(self._specification.model, Logistic):
             raise ValueError("A logistic model has no survival curve to check, only one risk.")
         model, cells = self._thinned(draws), _CELLS // (cost * (1 if self._is_point else draws))
         size = min(len(rows), max(1, cells))
         for first in range(0, len(rows), size):
             some = pad(np.arange(first, min(first + size, len(rows))), size)
-            yield some, model._predictions(self._population.take(rows[some])).distr
+            yield some, model._predictions(self._population.take(rows[some]))
 
     _is_point = True
 
@@ -46,8 +46,8 @@ class Checked(Predicting):
     def _totals(self) -> Surv:
         y = self._job.problem.remaining
         lower, upper = np.empty((2, len(y)))
-        for some, law in self._laws(np.arange(len(y)), draws=400):
-            totals = residuals.transformed(law, y[some])
+        for some, curves in self._blocks(np.arange(len(y)), draws=400):
+            totals = residuals.transformed(curves.distr, y[some])
             lower[some], upper[some] = totals.lower, totals.upper
         return Surv.tree_unflatten(y.has_intervals, (None, lower, upper))
 
@@ -73,13 +73,13 @@ class Checked(Predicting):
     def _expected(self, group: Group) -> tuple[np.ndarray, np.ndarray]:
         """Times, and what the group's Kaplan-Meier curve should be near if the model is right."""
         times, sums, y = np.linspace(*group.span, _TIMES), np.zeros((2, _TIMES - 1)), group.y
-        for some, law in self._laws(group.rows, max(20, 10**5 // len(y)), _TIMES):
+        for some, curves in self._blocks(group.rows, max(20, 10**5 // len(y)), _TIMES):
             some, weights = _unpadded(some), group.weights[_unpadded(some)]
-            totals = law.with_axis().cumulative_hazard(times)
-            totals = np.broadcast_to(totals, (max(len(totals), len(some)), _TIMES))[: len(some)]
             if y.entry is None:
-                sums[0] += weights @ np.exp(-totals[:, 1:])
+                sums[0] += weights @ curves.predictive(times[1:])[: len(some)]
             else:  # Rows come and go, so the hazard is averaged over those at risk.
+                totals = curves.distr.with_axis().cumulative_hazard(times)
+                totals = np.broadcast_to(totals, (max(len(totals), len(some)), _TIMES))[: len(some)]
                 inside = np.diff(np.clip(times, y.entry[some, None], y.time[some, None]))
                 sums += weights @ np.array([inside * np.nan_to_num(np.diff(totals)), inside])
         if y.entry is None:

@@ -71,6 +71,8 @@ class Levels(Coding):
     def positions(self, columns: Columns, rows: np.ndarray | None) -> np.ndarray:
         """Each row's level, counted from 0, or NaN."""
         labels = as_labels(self.source.evaluate(columns))
+        if labels.levels == self.levels and labels.codes.min(initial=0) >= 0:
+            return labels.codes.astype(float)
         known = {level: float(position) for position, level in enumerate(self.levels)}
         positions = labels.lookup(known.get(level, np.nan) for level in labels.levels)
         unseen = np.isnan(positions) & (labels.codes >= 0) & (True if rows is None else rows)

@@ -140,7 +140,7 @@ class CoxFit(CoxModel, Fit):
         risk = np.zeros(len(steps.x)) if offset is None else offset.astype(float)
         for column, coef in zip(steps.x.T, steps.coef, strict=True):
             risk += column * coef
-        return float(concordance(steps.at.sets, steps.at.weights, risk)[0])
+        return float(concordance(steps.at.sets, steps.at.weights, risk, changes=False)[0])
 
     def tests(self) -> pd.DataFrame:
         """The likelihood-ratio, Wald and score tests that every coefficient is 0.
@@ -151,15 +151,14 @@ class CoxFit(CoxModel, Fit):
         if self._records.x.monotonic or self._specification.model.ridge:
             raise ValueError("With mo() or a ridge penalty, these tests are not chi-square.")
         means = null.means(steps.x)
-        scores = null.scores(steps.x, means)
         rows = {"wald": chi_square(steps.coef, np.asarray(self.result.covariance, float))}
         if steps.cluster is not None:
-            variance = cluster_variance(scores, steps.cluster)
+            variance = cluster_variance(null.scores(steps.x, means), steps.cluster)
         else:
             variance = null.information(steps.x, means)
             gain = self.log_likelihood - self.null_log_likelihood
             rows = {"likelihood_ratio": (2 * gain, len(steps.coef)), **rows}
-        rows["score"] = chi_square(scores.sum(axis=0), variance)
+        rows["score"] = chi_square(null.residuals() @ steps.x, variance)
         return chi_square_table(rows, "test")
 
     def residuals(self, kind: Residual = "martingale") -> Any:
@@ -176,7 +175,7 @@ class CoxFit(CoxModel, Fit):
             index = pd.MultiIndex.from_arrays(
                 [labels.to_flat_index()[rows], times], names=["row", "time"]
             )
-            return pd.DataFrame(values, index, names)
+            return pd.DataFrame(values, index, names, copy=False)
 
         def by_row(values: np.ndarray) -> np.ndarray:
             return (
@@ -191,7 +190,7 @@ class CoxFit(CoxModel, Fit):
                 if kind == "dfbeta"
                 else steps.scores / at.weights[:, None]
             )
-            return pd.DataFrame(by_row(values), labels, names)
+            return pd.DataFrame(by_row(values), labels, names, copy=False)
         if kind not in KINDS:
             raise ValueError(f"`kind` must be one of {get_args(Residual)}, got {kind!r}.")
         event, expected = by_row(at.sets.died * 1.0), by_row(at.expected() / at.weights)

@@ -2,6 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from jaxsurv.models.design import Design
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.numerics.compiling import pad, round_up
 from jaxsurv.numerics.precision import precision, to_host
+from jaxsurv.numerics.segments import as_slice
+from jaxsurv.numerics.threads import cores, in_threads
 from jaxsurv.outcome import TIE_TOLERANCE
 
 TYPES = ("crank", "distr", "lp", "response")
@@ -176,20 +179,33 @@ class Predictions(Curves):
         model, parameters = self._specification.kernel, self._parameters
         points = points.astype(self._specification.dtype)
 
-        def tile(changes: bool, rows: np.ndarray, times: slice) -> np.ndarray:
-            chosen = pad(rows, round_up(len(rows), 2))
-            x, at = self._design.take(lambda a: a[chosen]), padded(points[times])
+        def block(kind: str, rows: np.ndarray, size: int, at: np.ndarray) -> np.ndarray:
+            x = self._design.take(lambda a: pad(a[as_slice(rows)], size, order="F").T)
             with precision(self._specification.dtype):
-                if changes:
-                    values = kernels.changes(
-                        model, verb, parameters.first, parameters.directions, x, at
-                    )
-                else:
-                    values = kernels.values(model, verb).on_host(parameters.draws, x, at)
-            return np.asarray(values)[:, : len(rows), : len(points[times])]
+                if kind == "values":
+                    return kernels.values(model, verb).on_host(parameters.draws, x, at)
+                estimate = parameters.first, parameters.directions
+                return np.asarray(kernels.changes(model, verb, *estimate, x, at, kind == "errors"))
 
-        values, changes = (functools.partial(tile, each) for each in (False, True))
-        return Source.of(parameters, values, changes)
+        def tile(kind: str, rows: np.ndarray, times: slice) -> np.ndarray:
+            at, layers = (
+                padded(points[times]),
+                0 if kind == "values" else len(parameters.directions),
+            )
+            size = kernels.block_rows(verb, parameters.first, len(at), layers)
+            size = min(size, round_up(len(rows), 2))
+            blocks = [rows[first : first + size] for first in range(0, len(rows), size)]
+            # A posterior's draws are shared among the cores already.
+            workers = 1 if parameters.is_posterior or len(blocks) == 1 else cores()
+            parts = in_threads(workers, lambda some: block(kind, some, size, at), blocks)
+            whole = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+            return whole[:, : len(points[times]), : len(rows)].swapaxes(1, 2)
+
+        values, changes, errors = (
+            functools.partial(tile, kind) for kind in ("values", "changes", "errors")
+        )
+        source = Source.of(parameters, values, changes)
+        return replace(source, errors=errors) if source.changes is changes else source
 
     @staticmethod
     def from_parts(

@@ -1,6 +1,7 @@
 """The arithmetic inside formulas. It is interpreted from an allow-list and never run as code."""
 
 import ast
+import functools
 import itertools
 import operator
 import re
@@ -131,7 +132,7 @@ class Expression:
             call.func.id if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) else None
         )
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         """The columns that it reads. A call of a smoother counts as one."""
         nodes = list(_walk(self.tree, skip=SMOOTHERS))
@@ -139,10 +140,11 @@ class Expression:
         names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
         return names + [call.label for call in self.smoothers]
 
-    @property
+    @functools.cached_property
     def smoothers(self) -> list["Expression"]:
         """The calls of smoothers in it, each labelled by its column's name."""
-        calls = (Expression("", node) for node in _walk(self.tree, skip=SMOOTHERS))  # type: ignore[arg-type]
+        nodes = _walk(self.tree, skip=SMOOTHERS)
+        calls = (Expression("", node) for node in nodes if isinstance(node, ast.Call))
         return [Expression(ast.unparse(c.tree), c.tree) for c in calls if c.function in SMOOTHERS]
 
     def positional(self) -> list["Expression"]:

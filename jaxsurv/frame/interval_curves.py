@@ -40,7 +40,9 @@ class IntervalCurves(Curves):
         def values(curves: np.ndarray, times: slice) -> np.ndarray:
             return np.maximum(falls(alive.values)(curves, times), 0)
 
-        source = replace(alive, values=values, changes=falls(alive.changes), steps=True)
+        source = replace(
+            alive, values=values, changes=falls(alive.changes), errors=None, steps=True
+        )
         centre = self._centre and self._centre.probabilities()
         name, starts = "Probability of the interval", pd.Index(self.starts, name="time")
         return Estimate(

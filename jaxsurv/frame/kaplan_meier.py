@@ -26,6 +26,11 @@ from jaxsurv.numerics.threads import in_parts, in_threads
 from jaxsurv.outcome import TIE_TOLERANCE
 
 
+def _product_limit(job: Job) -> StepFit:
+    records = job.records if job.robust else tallied(job.records)
+    return StepFit(records, np.zeros(0), np.zeros((0, 0)), job.robust, product=True)
+
+
 class GroupCurves(Predicting, RowCurves):
     """A model that is one curve for each group."""
 
@@ -57,11 +62,10 @@ class KaplanMeierFit(GroupCurves):
     def _restore(self) -> None:
         """Set up the curves, from the rows unless they were loaded as tables."""
         if "_baselines" not in vars(self):
-            job = self._job
-            records = job.records if job.robust else tallied(job.records)
-            steps = StepFit(records, np.zeros(0), np.zeros((0, 0)), job.robust, product=True)
+            steps = _product_limit(self._job)
+            hazard = Hazard(steps.at, steps.hazard.steps, steps.cluster)
             hazards = copy.copy(steps)
-            hazards.hazard = Hazard(steps.at, steps.hazard.steps, steps.cluster)
+            hazards.hazard = hazard
             self._baselines = Baselines(steps, hazards)
         self._set_curves(self._baselines)
         self._steps = self._baselines.survival
@@ -134,9 +138,7 @@ class KaplanMeierFit(GroupCurves):
     def logrank(self, rho: float = 0.0, gamma: float = 0.0) -> LogRank:
         """Test whether the groups differ, within any strata(); see `js.logrank`."""
         groups, strata = self._specification.groups, self._specification.predictors[""].strata
-        if strata is None or not groups:
-            raise ValueError("A log-rank test needs groups to compare, outside any strata().")
-        return LogRank(self._steps, strata, groups, self._steps._strata, rho, gamma)
+        return LogRank(self._steps, strata, groups, rho, gamma)
 
     def plot(
         self,
@@ -234,4 +236,5 @@ def logrank(
             weights that are not whole numbers.
     """
     problem = prepare(formula, data, KaplanMeier(), None, weights, None)
-    return KaplanMeierFit(Job.of(problem, robust)).logrank(rho, gamma)
+    groups, strata = problem.specification.groups, problem.specification.predictors[""].strata
+    return LogRank(_product_limit(Job.of(problem, robust)), strata, groups, rho, gamma)

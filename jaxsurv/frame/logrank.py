@@ -16,27 +16,38 @@ from jaxsurv.nonparametric.score_tests import chi_square, log_rank
 MAX_GROUPS, _MAX_CELLS = 1000, 2**28
 
 
+def _distinct(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each distinct row, in their order, and which of them each row is."""
+    numbers = np.zeros(len(levels), np.int64)
+    for own in levels.T:
+        _, first, numbers = np.unique(numbers * (own.max() + 1) + own, True, True)
+    return first, numbers.astype(np.int32)
+
+
 class LogRank(Report):
     """See `js.logrank`. It has `statistic`, `df`, `p_value` and the scores' `variance`."""
 
     def __init__(
-        self, fit: StepFit, strata: Strata, groups: int, cell: np.ndarray, rho: float, gamma: float
+        self, fit: StepFit, strata: Strata | None, groups: int, rho: float, gamma: float
     ) -> None:
+        if strata is None or not groups:
+            raise ValueError("A log-rank test needs groups to compare, outside any strata().")
         if not (0 <= rho < math.inf and 0 <= gamma < math.inf):
             raise ValueError(f"`rho` and `gamma` are numbers from 0, got {rho} and {gamma}.")
-        levels, keys = strata.levels, strata.keys.iloc[:, :groups]
-        _, first, group = np.unique(levels[:, :groups], True, True, axis=0)
+        levels, cell = strata.levels, fit._strata
+        names = [variable.label for variable in strata.variables[:groups]]
+        first, group = _distinct(levels[:, :groups])
         if not 2 <= len(first) <= min(MAX_GROUPS, _MAX_CELLS // len(cell)):
             raise ValueError(
                 f"A log-rank test compares 2 to {MAX_GROUPS} groups, with up to {_MAX_CELLS:,} "
-                f"groups x rows; {', '.join(keys)} gives {len(first)}. Try js.Cox()."
+                f"groups x rows; {', '.join(names)} gives {len(first)}. Try js.Cox()."
             )
         within = None
         if levels.shape[1] > groups:
-            within = np.unique(levels[:, groups:], return_inverse=True, axis=0)[1].ravel()[cell]
-        at = Partial(RiskSets.of(fit.y, within, fit.at.weights), fit.at.weights, fit.at.weights)
-        self._sums = log_rank(at, group.ravel()[cell], rho, gamma, fit.cluster)
-        self._index = keys.iloc[first].set_index(list(keys)).index
+            within = _distinct(levels[:, groups:])[1][cell]
+        at = Partial(RiskSets.of(fit.y, within, fit.weights), fit.weights, fit.weights)
+        self._sums = log_rank(at, group[cell], rho, gamma, fit.cluster)
+        self._index = strata.keys_of(levels[first, :groups]).set_index(names).index
         self.variance = pd.DataFrame(self._sums.variance, self._index, self._index)
         self.statistic, self.df = chi_square(
             self._sums.observed - self._sums.expected, self._sums.variance

@@ -48,7 +48,8 @@ def _replicated(
     check_size((8, int(counts.sum()), draws))
     copies = np.repeat(np.arange(len(y)), counts)
     lifetimes = np.empty((len(copies), draws))
-    for some, law in posterior._laws(group.rows[copies], draws):
+    for some, curves in posterior._blocks(group.rows[copies], draws):
+        law = curves.distr
         law = law.members[:, :draws]
         totals = law.cumulative_hazard(entry[copies[some], None])
         lifetimes[some] = law.inverse_cumulative_hazard(totals + rng.exponential(size=totals.shape))

@@ -15,7 +15,7 @@ from jaxsurv.distributions.steps import Baseline, Steps
 from jaxsurv.estimands.steps import verbs
 from jaxsurv.estimands.steps.average import Average
 from jaxsurv.estimands.steps.fit import Covariates, State, StepFit
-from jaxsurv.estimands.steps.rows import Rows, blocks
+from jaxsurv.estimands.steps.rows import OwnSteps, Rows, blocks
 from jaxsurv.estimands.verbs import Verb
 from jaxsurv.frame.curves import Curves, Predictions, checked_points
 from jaxsurv.frame.estimate import check_size
@@ -24,6 +24,7 @@ from jaxsurv.frame.source import Source, Tile
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.uncertainty import IntervalMethod, delta_interval
 from jaxsurv.messages import warn
+from jaxsurv.numerics.segments import as_slice
 
 
 class Baselines(NamedTuple):
@@ -114,6 +115,10 @@ class StepCurves(Curves):
         )
 
 
+def _rows_of(fit: StepFit, state: State, rows: Covariates) -> Rows:
+    return (OwnSteps if fit.bands is None else Rows).of(fit, state, rows)
+
+
 class RowCurves(StepCurves):
     """One curve for each of some rows."""
 
@@ -133,7 +138,7 @@ class RowCurves(StepCurves):
 
     def _views(self, fit: StepFit, state: State, curves: np.ndarray, verb: Verb) -> Iterator[Rows]:
         for block in blocks(len(curves), 16 * len(state.coef) * len(fit.factors)):
-            yield Rows.of(fit, state, self._rows.take(curves[block]))
+            yield _rows_of(fit, state, self._rows.take(curves[block]))
 
 
 class StepPredictions(RowCurves, Predictions):
@@ -143,8 +148,12 @@ class StepPredictions(RowCurves, Predictions):
         self, specification: Specification, baselines: Baselines, population: Population
     ) -> None:
         self._design = specification.design(population.columns, len(population.labels))
-        rows, keys = baselines.survival.covariates(self._design), population.keys
-        super().__init__(specification, baselines, rows, keys, f" for each {population.key}")
+        Curves.__init__(self, specification, population.keys, f" for each {population.key}")
+        self._baselines = baselines
+
+    @functools.cached_property
+    def _rows(self) -> Covariates:  # type: ignore[override]
+        return self._baselines.survival.covariates(self._design)
 
     def _source(self, verb: Verb, points: np.ndarray) -> Source:
         if verb == "predictor":
@@ -160,11 +169,12 @@ class StepPredictions(RowCurves, Predictions):
         if self._centre is not None:
             return self._centre.predictive(times)
         fit, rows = self._baselines.survival, self._rows
-        counts = fit.count(checked_points(times, "time"))[None, None]
-        alive = np.zeros((len(self), counts.size))
+        times = checked_points(times, "time")[None]
+        alive = np.zeros((len(self), times.size))
         for state in fit.states():
-            for block in blocks(len(self), len(state.coef) * counts.size):
-                totals = Rows.of(fit, state, rows.take(block)).totals(counts)
+            for block in blocks(len(self), len(state.coef) * times.size):
+                view = _rows_of(fit, state, rows.take(block))
+                totals = view.totals(view.count(times)[None])
                 alive[block] += np.exp(np.negative(totals, out=totals), out=totals).sum(axis=0)
         return alive / self._draws
 
@@ -173,7 +183,7 @@ class StepPredictions(RowCurves, Predictions):
         return max(1, self._baselines.survival.draws)
 
     def _predictor(self, rows: np.ndarray) -> np.ndarray:
-        fit, design = self._baselines.survival, self._design.take(lambda a: a[rows])
+        fit, design = self._baselines.survival, self._design.take(lambda a: a[as_slice(rows)])
         if not len(fit.coef):
             raise ValueError("Kaplan-Meier curves have no linear predictor.")
         predictor = (fit.all_coef * fit.factors.mean(axis=0)) @ np.asarray(design.matrix(float))
@@ -187,8 +197,12 @@ class StepPredictions(RowCurves, Predictions):
             return self._centre.crank
         if len(fit.coef):
             return self.lp
-        every = Rows.of(fit, next(fit.states()), fit.origin())
-        mortality = every.totals(np.arange(len(fit.grid) + 1)[None, None])[0].sum(axis=1)
+        # A step's height counts once for each time of the grid until its stratum's next step.
+        _, time, stratum = fit.hazard.steps
+        stratum = np.zeros(len(time), int) if stratum is None else stratum
+        rank, more = fit.count(time), np.append(stratum[1:] == stratum[:-1], False)[: len(time)]
+        kept = np.where(more, np.roll(rank, -1), len(fit.grid) + 1) - rank
+        mortality = np.bincount(stratum, kept * fit.hazard.total[1:], len(fit.spans[0]))
         return mortality[self._rows.stratum] + self._rows.offset
 
     @functools.cached_property

@@ -51,8 +51,12 @@ class Strata:
     @property
     def keys(self) -> pd.DataFrame:
         """A row for each stratum, with its level of each variable."""
-        pairs = zip(self.codings, self.levels.T, strict=True)
-        return pd.DataFrame({c.source.label: np.array(c.levels)[own] for c, own in pairs})
+        return self.keys_of(self.levels)
+
+    def keys_of(self, levels: np.ndarray) -> pd.DataFrame:
+        """The same for some rows and leading columns of `levels`."""
+        pairs = zip(self.codings, levels.T, strict=False)
+        return pd.DataFrame({c.source.label: np.array(c.levels, object)[own] for c, own in pairs})
 
     def numbers(self, columns: Columns, rows: np.ndarray | None) -> np.ndarray:
         """Each row's stratum, or -1 if a variable is missing."""

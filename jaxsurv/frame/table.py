@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import itertools
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -46,7 +47,7 @@ class Labels:
     def used(self) -> tuple[str, ...]:
         """The levels that some row has."""
         counts = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
-        return tuple(level for level, count in zip(self.levels, counts, strict=True) if count)
+        return tuple(itertools.compress(self.levels, counts.tolist()))
 
 
 Column = np.ndarray | Labels
@@ -83,7 +84,10 @@ def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
     codes, values = pd.factorize(column, sort=True)
-    return Labels(codes, tuple(map(label, values)), declared=True)
+    if values.dtype.kind == "f" and (abs(values) < 2**53).all() and (values % 1 == 0).all():
+        values = values.astype(np.int64)
+    names = map(str, values.tolist()) if values.dtype.kind in "iu" else map(label, values)
+    return Labels(codes, tuple(names), declared=True)
 
 
 def parse_numbers(levels: Iterable[str]) -> np.ndarray:
@@ -205,9 +209,8 @@ def _series(values: Any, rows: int) -> pd.Series:
 
     column = nw.from_native(values, series_only=True, pass_through=True)
     if not isinstance(column, nw.Series):
-        return pd.Series(
-            np.asarray(values) if isinstance(values, jax.Array) else values, range(rows)
-        )
+        values = np.asarray(values) if isinstance(values, jax.Array) else values
+        return pd.Series(values, range(rows), copy=False)
     if column.implementation.is_pyarrow():
         return column.to_native().to_pandas()
     if isinstance(column.dtype, nw.Enum):

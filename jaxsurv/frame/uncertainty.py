@@ -72,6 +72,8 @@ def normal_quantile(level: float) -> float:
 
 def quantiles(draws: np.ndarray, probabilities: Any) -> np.ndarray:
     """Type-7 quantiles along the last axis, on a new first one. Draws may be infinite."""
+    if draws.shape[-1] == 1:
+        return np.repeat(draws[None, ..., 0], len(probabilities), axis=0)
     ordered, position = np.sort(draws), np.asarray(probabilities) * (draws.shape[-1] - 1)
     low, high = (ordered[..., round_(position).astype(int)] for round_ in (np.floor, np.ceil))
     with np.errstate(invalid="ignore"):

@@ -146,8 +146,13 @@ class Binary:
     def shift(self, law: Any, change: Array) -> Distribution:
         return AtHorizon(law.log_odds + change, self.horizon)
 
+    def predictors(self, params: Params, x: Any) -> list[Array]:
+        design = self.design(x)
+        return [design.spread(own) for own in design.predictors(params, float_type(params, x))]
+
+    def from_predictors(self, params: Params, x: Any, predictors: list[Array]) -> Distribution:
+        return AtHorizon(predictors[0], self.horizon)
+
     @keeps_float64
     def distribution(self, params: Params, x: Any) -> Distribution:
-        design = self.design(x)
-        (predictor,) = design.predictors(params, float_type(params, x))
-        return AtHorizon(design.spread(predictor), self.horizon)
+        return self.from_predictors(params, x, self.predictors(params, x))

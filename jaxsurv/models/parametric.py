@@ -179,6 +179,18 @@ class Parametric:
         law = self._moved(design, design.predictors(params, dtype), self._knots_in(params, dtype))
         return law.simplified() if isinstance(law, Effect) else law
 
+    def predictors(self, params: Params, x: Design) -> list[Array]:
+        """Each predictor, with a value for each row or one for them all."""
+        design = self.design(x)
+        found = design.predictors(params, float_type(params, x))
+        return [part.spread(own) for part, own in zip(design.parts.values(), found, strict=True)]
+
+    def from_predictors(self, params: Params, x: Design, predictors: list[Array]) -> Distribution:
+        """The rows' distribution at those."""
+        knots = self._knots_in(params, predictors[0].dtype)
+        law = self._moved(self.design(x).without_patterns(), predictors, knots)
+        return law.simplified() if isinstance(law, Effect) else law
+
     def design(self, x: Any, rows: int | None = None) -> Design:
         """`x` as a design with a part for every ancillary parameter, checked for shape."""
         design, names = Design.of(x), list(self.ancillary)

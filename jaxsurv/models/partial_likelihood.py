@@ -188,7 +188,7 @@ class PartialLikelihood(Linear):
 
     def scores(self, u: Array, cluster: Clusters | None = None) -> Array:
         (at, _), rows, scaling = self._at(u), self._columns().T, self.scalings[0]
-        residuals = at.events - at.expected()
+        residuals = at.residuals()
 
         def column(j: Array) -> Array:
             z = (rows[:, j] - scaling.centre[j]) / scaling.scale[j]

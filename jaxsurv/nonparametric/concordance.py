@@ -9,13 +9,16 @@ from jaxsurv.numerics.dominance import ranks, signed_sums
 from jaxsurv.numerics.segments import group_sums, library, rows_at, running_sum
 
 
-def concordance(sets: RiskSets, weights: Any, risk: Any, emphasis: Any = 1) -> tuple[Any, Any]:
+def concordance(
+    sets: RiskSets, weights: Any, risk: Any, emphasis: Any = 1, changes: bool = True
+) -> tuple[Any, Any]:
     """The weighted share of pairs in which the row that dies first has the higher risk.
 
     A pair is an event and a row of its stratum that outlives it. Equal risks count half.
 
     Args:
         emphasis: For each point, a further factor for the pairs of its event.
+        changes: If False, the derivatives are None, which halves the work.
 
     Returns:
         The share, and each row's weight times the derivative by it.
@@ -27,7 +30,10 @@ def concordance(sets: RiskSets, weights: Any, risk: Any, emphasis: Any = 1) -> t
 
     def paired(rank: Any, group: Any, events: Any, own: Any) -> Any:
         """Each point's part in concordant less discordant pairs, and in all pairs."""
-        earlier, later = signed_sums(rank, group, events, own)
+        if not changes:
+            (later,) = signed_sums(rank, group, own)
+            return xp.stack([events * later, events * _others(own, group, True)])
+        later, earlier = signed_sums(rank, group, own, events)
         before, after = _others(events, group, False), _others(own, group, True)
         return xp.stack([events * later - own * earlier, events * after + own * before])
 
@@ -40,6 +46,8 @@ def concordance(sets: RiskSets, weights: Any, risk: Any, emphasis: Any = 1) -> t
         parts[:, tied] -= paired(*(a[tied] for a in (rank, pool, events, own)))
     excess, pairs = parts.sum(axis=1)
     pairs = xp.where(pairs > 1e-9 * events.sum() * weights.max(), pairs, np.nan)
+    if not changes:
+        return (1 + excess / pairs) / 2, None
     change = (parts[0] - excess / pairs * parts[1]) / pairs
     return (1 + excess / pairs) / 2, group_sums(change, sets.row, len(weights))
 

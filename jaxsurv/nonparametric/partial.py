@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsurv.nonparametric.risk_sets import RiskSets
 from jaxsurv.numerics.precision import matmul
-from jaxsurv.numerics.segments import chosen, library, per_row
+from jaxsurv.numerics.segments import by_column, chosen, gram, library, per_row
 
 
 class Partial:
@@ -35,12 +35,12 @@ class Partial:
         """For each point, the total `risk` of the rows at risk; 1 for a point without an event."""
         return chosen(self.sets.dead, self.sets.totals(self.sums), 1)
 
-    @property
+    @functools.cached_property
     def events(self) -> Any:
         """Each row's weight if it is an event, or else 0."""
         return chosen(self.sets.died, self.weights, 0)
 
-    @property
+    @functools.cached_property
     def hazard(self) -> Any:
         """For each point, the rise of the cumulative hazard of a row of risk 1."""
         return self.deaths / self.total
@@ -56,7 +56,8 @@ class Partial:
 
     def means(self, x: Any) -> Any:
         """For each point, the risk-weighted mean of the covariates of the rows at risk."""
-        return self.sets.at_risk(per_row(self.risk, x) * x) / per_row(self.total, x)
+        sets, risk, total = self.sets, self.risk, self.total
+        return by_column(lambda x: sets.at_risk(per_row(risk, x) * x) / per_row(total, x), x)
 
     def martingale_sums(self, values: Any) -> Any:
         """For each row, the points' values summed over its observed less its expected events."""
@@ -64,18 +65,23 @@ class Partial:
         spent = self.sets.while_at_risk(per_row(self.hazard, values) * values)
         return observed - per_row(self.risk, values) * spent
 
+    def residuals(self, factor: Any = None) -> Any:
+        """Each row's observed less its expected events. Times x, they sum to the score."""
+        return self.events - self.expected() if factor is None else self.martingale_sums(factor)
+
     def scores(self, x: Any, means: Any, factor: Any = None) -> Any:
         """Each row's score residuals, times its weight."""
-        if factor is None:
-            residuals = self.events - self.expected()
-        else:
-            residuals, means = self.martingale_sums(factor), factor[:, None] * means
-        return residuals[:, None] * x - self.martingale_sums(means)
+        residuals = self.residuals(factor)
+
+        def scores(x: Any, means: Any) -> Any:
+            means = means if factor is None else per_row(factor, means) * means
+            return per_row(residuals, x) * x - self.martingale_sums(means)
+
+        return by_column(scores, x, means)
 
     def information(self, x: Any, means: Any, factor: Any = 1) -> Any:
         """The sum over events of the covariance of the covariates at risk, in NumPy."""
-        squares = (x * self.expected(factor)[:, None]).T @ x
-        return squares - (means * (self.deaths * factor)[:, None]).T @ means
+        return gram(x, self.expected(factor)) - gram(means, self.deaths * factor)
 
 
 def weighted_risk(weights: Any, log_risk: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxsurv.nonparametric.kaplan_meier import rises
 from jaxsurv.nonparametric.partial import Partial
 from jaxsurv.nonparametric.risk_sets import RiskSets
-from jaxsurv.numerics.segments import group_sums, running_sum
+from jaxsurv.numerics.segments import gram, group_sums, rows_at, running_sum
 from jaxsurv.outcome import Surv
 
 
@@ -56,10 +56,11 @@ def log_rank(
     if rho or gamma:
         before = survival_before(sets, at.weights)
         factor *= before**rho * (1 - before) ** gamma
-    observed = group_sums(at.events * factor[sets.exit], group, count)
-    expected = group_sums(at.expected(factor), group, count)
-    member = (group[:, None] == np.arange(count)).astype(float, order="F")
+    own = group.take(sets.row)
+    observed = group_sums(rows_at(at.weights, sets.row) * factor, own, count)
+    member = (np.arange(count, dtype=group.dtype)[:, None] == group).T
     means = at.means(member)
+    expected = (at.deaths * factor) @ means
     if cluster is not None:
         variance = cluster_variance(at.scores(member, means, factor), cluster)
     else:
@@ -67,7 +68,7 @@ def log_rank(
         deaths = at.deaths * (ties.last - ties.first + 1)[ties.pool]
         spare = np.maximum(at.total - deaths, 0) / np.where(at.total > 1, at.total - 1, np.inf)
         weight = at.deaths * spare * factor**2
-        variance = np.diag(weight @ means) - (means * weight[:, None]).T @ means
+        variance = np.diag(weight @ means) - gram(means, weight)
     return LogRankSums(observed, expected, variance)
 
 
@@ -103,12 +104,13 @@ class Trend(NamedTuple):
     ) -> "Trend":
         """`g` has a value at each point, and `bread` is the fit's model-based covariance."""
         means, g = at.means(x), g - np.average(g, weights=at.deaths)
-        scores, cross = at.scores(x, means, g), at.information(x, means, g)
+        cross = at.information(x, means, g)
         if cluster is None:
             variance = at.information(x, means, g**2) - cross @ bread @ cross
         else:
-            variance = cluster_variance(scores - at.scores(x, means) @ bread @ cross, cluster)
-        return cls(scores.sum(axis=0), variance)
+            scores = at.scores(x, means, g) - at.scores(x, means) @ (bread @ cross)
+            variance = cluster_variance(scores, cluster)
+        return cls(at.residuals(g) @ x, variance)
 
     def test(self, columns: np.ndarray) -> tuple[float, int]:
         """The statistic and degrees of freedom for some of the columns."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import jax
 import numpy as np
@@ -50,7 +50,7 @@ def round_up(size: int, sizes_per_doubling: int) -> int:
     return -(-size // step) * step
 
 
-def pad(array: Any, size: int, fill: Any = None) -> np.ndarray:
+def pad(array: Any, size: int, fill: Any = None, order: Literal["C", "F"] = "C") -> np.ndarray:
     """Lengthen the first axis with `fill`, or with copies of the first row.
 
     The copy is aligned so that JAX's CPU backend reads it in place, which is several times
@@ -61,7 +61,7 @@ def pad(array: Any, size: int, fill: Any = None) -> np.ndarray:
     length = int(np.prod(shape)) * array.itemsize
     raw = np.empty(length + _ALIGNMENT, np.uint8)
     skip = -raw.ctypes.data % _ALIGNMENT
-    padded = raw[skip : skip + length].view(array.dtype).reshape(shape)
+    padded = raw[skip : skip + length].view(array.dtype).reshape(shape, order=order)
     in_parts(lambda part: np.copyto(padded[part], array[part]), len(array), array[:1].size)
     padded[len(array) :] = array[:1] if fill is None else fill
     return padded

@@ -68,34 +68,34 @@ def _by_digit(digit: Any, node: Any, values: Any, reverse: bool) -> Any:
     return np.asarray(found)[: len(digit)]
 
 
-def signed_sums(rank: Any, group: Any, forward: Any, backward: Any) -> tuple[Any, Any]:
+def signed_sums(rank: Any, group: Any, *values: Any) -> list[Any]:
     """For each item, sum(sign(own rank - other's) * value) over others of its group.
 
-    The first sum is of `forward` over earlier items, and the second of `backward` over later ones.
+    The first of `values` is summed over later items, and the second, if any, over earlier ones.
     Two ranks are compared at the first of their base-32 digits that differs.
 
     Args:
         rank: From 0, and below the number of items of the whole problem.
         group: Sorted integers from 0, or None.
     """
-    xp = library(rank, group, forward, backward)
+    xp = library(rank, group, values)
     top = int(rank.max(initial=0)) if xp is np else len(rank) - 1
     shifts = range(0, max(top.bit_length(), 1), _BITS)
 
     def level(shift: int) -> list[Any]:
-        order, items = None, (rank, forward, backward)
+        order, items = None, (rank, *values)
         if shift != shifts[-1]:
             order = _stable_order(rank >> shift + _BITS, group)
             items = tuple(rows_at(a, order) for a in items)
         fresh = starts_of_runs(items[0] >> shift + _BITS)
         node = xp.cumsum(fresh if group is None else fresh | starts_of_runs(group), dtype="int32")
         digit = items[0] >> shift & 2**_BITS - 1
-        sums = [_by_digit(digit, node, items[1 + side], bool(side)) for side in (0, 1)]
+        sums = [_by_digit(digit, node, own, not side) for side, own in enumerate(items[1:])]
         return sums if order is None else [with_rows(xp.empty_like(a), order, a) for a in sums]
 
     many = xp is np and len(rank) > _FEW
-    earlier, later = zip(*in_threads(cores() if many else 1, level, shifts), strict=True)
-    return sum(earlier[1:], earlier[0]), sum(later[1:], later[0])
+    sides = zip(*in_threads(cores() if many else 1, level, shifts), strict=True)
+    return [sum(levels[1:], levels[0]) for levels in sides]
 
 
 def _stable_order(node: Any, group: Any) -> Any:

@@ -3,6 +3,7 @@
 Work that is done once on concrete data stays in NumPy, where nothing has to be compiled.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv.numerics.devices import whole
-from jaxsurv.numerics.threads import in_parts
+from jaxsurv.numerics.threads import cores, in_parts, in_threads
 
 _WIDEST, _STRIP = 32, 16
+_SIDE_BY_SIDE, _LONG = 8, 2**13
 
 
 def library(*trees: Any) -> Any:
@@ -23,6 +25,34 @@ def library(*trees: Any) -> Any:
 def per_row(values: Any, like: Any) -> Any:
     """A vector, shaped to multiply the rows of `like`."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def by_column(function: Callable[..., Any], *matrices: Any) -> Any:
+    """A function of matrices that treats each column apart. In NumPy, a long column stays in the
+    cache if it is worked on alone, and each core can take one."""
+    first = matrices[0]
+    if library(matrices) is not np or first.ndim == 1 or len(first) < _LONG or not first.size:
+        return function(*matrices)
+    head = function(*(matrix[:, 0] for matrix in matrices))
+    result = np.empty((len(head), first.shape[1]), head.dtype, order="F")
+    result[:, 0] = head
+
+    def fill(j: int) -> None:
+        result[:, j] = function(*(matrix[:, j] for matrix in matrices))
+
+    in_threads(min(cores(), 8), fill, range(1, first.shape[1]))
+    return result
+
+
+def gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted sum of the rows' outer products."""
+    total, size = np.zeros((x.shape[1],) * 2), max(_LONG // 8, _LONG * 8 // max(x.shape[1], 1))
+    signed = weights.min(initial=0) < 0
+    for first in range(0, len(x), size):
+        rows, own = x[first : first + size], weights[first : first + size, None]
+        scaled = rows * (own if signed else np.sqrt(own))
+        total += scaled.T @ (rows if signed else scaled)  # With itself, it takes half the time.
+    return total
 
 
 def group_sums(values: Any, group: Any, count: int) -> Any:
@@ -40,16 +70,23 @@ def group_sums(values: Any, group: Any, count: int) -> Any:
 def rows_at(values: Any, index: Any) -> Any:
     """`values[index]`, where an index out of range means the nearest row."""
     if library(values, index) is np:
-        if (
-            values.size and values.strides[0] == 0
-        ):  # One row stands for all, as with weights that were not given.
+        # One row stands for all, as with weights that were not given.
+        if values.size and values.strides[0] == 0:
             return np.broadcast_to(values[0], (*index.shape, *values.shape[1:]))
+        if np.ndim(index) == 1 and values.ndim == 2 and not values.flags.c_contiguous:
+            return values.T.take(index, axis=1, mode="clip").T
         if np.ndim(index) != 1 or not values.flags.c_contiguous:
             return values.take(index, axis=0, mode="clip")
         rows = np.empty((len(index), *values.shape[1:]), values.dtype)
         in_parts(lambda part: values.take(index[part], 0, rows[part], "clip"), len(index))
         return rows
     return jnp.asarray(values).at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def as_slice(rows: np.ndarray) -> Any:
+    """An index for these rows, which copies nothing if they are consecutive."""
+    consecutive = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all()
+    return slice(rows[0], rows[-1] + 1) if consecutive else rows
 
 
 def chosen(mask: Any, values: Any, otherwise: float) -> Any:
@@ -110,12 +147,22 @@ def running_sum(values: Any, labels: Any = None, reverse: bool = False) -> Any:
             return np.arange(first, first + step * len(values), step, dtype=values.dtype)
         sums = np.empty(values.shape, values.dtype)
         return np.cumsum(values[::step], axis=0, out=sums[::step])[::step]
-    sums, firsts = np.array(values), np.flatnonzero(starts_of_runs(labels))
-    runs = np.stack([firsts, np.append(firsts, [len(sums)])[1:]], axis=1)
-    for first, stop in runs[runs[:, 1] > runs[:, 0] + 1].tolist():
-        run = sums[first:stop][::step]
+    sums, firsts = np.array(values[::step]), np.flatnonzero(starts_of_runs(labels[::step]))
+    lengths = np.diff(firsts, append=len(sums))
+    order = np.argsort(-lengths.astype(np.int32))
+    firsts, lengths = firsts[order], lengths[order]
+    # The longest runs are summed one at a time, and the rest side by side, in the fewest calls.
+    long = np.argmin(np.arange(len(firsts) + 1) + _SIDE_BY_SIDE * np.append(lengths, 0))
+    if sums.ndim > 1:
+        long = np.count_nonzero(lengths > 1)
+    for first, length in zip(firsts[:long].tolist(), lengths[:long].tolist(), strict=True):
+        run = sums[first : first + length]
         np.add.accumulate(run, out=run)
-    return sums
+    firsts, lengths = firsts[long:], lengths[long:]
+    for place, count in enumerate(np.searchsorted(-lengths, -np.arange(1, lengths.max(initial=1)))):
+        rows = firsts[:count] + place
+        sums[rows + 1] += sums[rows]
+    return sums[::step]
 
 
 def running_sum_from(carried: Any, values: Any, fresh: Any, reverse: bool = False) -> Any:
@@ -128,9 +175,8 @@ def running_sum_from(carried: Any, values: Any, fresh: Any, reverse: bool = Fals
             total = row[0] + (total if fresh is None else jnp.where(row[1], 0, total))
             return total, total
 
-        if (
-            values.ndim == 2 and values.shape[1] > _WIDEST
-        ):  # A loop over wider rows would not be made native.
+        # A loop over wider rows would not be made native.
+        if values.ndim == 2 and values.shape[1] > _WIDEST:
             rows, width = values.shape
             carried, values = (
                 jnp.pad(a, ((0, 0), (0, -width % _STRIP))) for a in (carried[None], values)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from jaxsurv.estimands.averages import Units
 from jaxsurv.estimands.steps.nodes import Nodes
-from jaxsurv.estimands.steps.rows import Rows, blocks
+from jaxsurv.estimands.steps.rows import OnGrid, Rows, blocks
 from jaxsurv.numerics.segments import group_sums
 
 _SMALL_JOB = 2**23
@@ -44,7 +44,7 @@ class _Exact(NamedTuple):
         return result
 
 
-class Average:
+class Average(OnGrid):
     """One curve at each draw, with the methods of `Rows`.
 
     Args:

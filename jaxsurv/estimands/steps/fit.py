@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from jaxsurv.models.design import Design
 from jaxsurv.nonparametric.hazard import EventTimes, Hazard
 from jaxsurv.nonparametric.partial import Partial, weighted_risk
 from jaxsurv.nonparametric.risk_sets import RiskSets
-from jaxsurv.numerics.segments import group_minima, group_sums
+from jaxsurv.numerics.segments import by_column, group_minima, group_sums, per_row, rows_at
 from jaxsurv.numerics.sorting import order_within
 from jaxsurv.numerics.special import square_root
 from jaxsurv.outcome import TIE_TOLERANCE
@@ -66,33 +66,66 @@ class StepFit:
         bands: Bands | None = None,
         product: bool = False,
     ) -> None:
-        design, y = records.x, records.y
-        self.y = y
-        weights = np.broadcast_to(
-            np.asarray(1 if records.weights is None else records.weights, float), len(y)
-        )
+        self._records, self._product, self.y = records, product, records.y
         #: Draws x columns, with one row for an estimate.
         self.all_coef = coef[None]
-        self.coef, self.bread, self.bands, self._strata = coef, bread, bands, design.strata
-        x, whole = np.asarray(design.matrix(float)).T, weights.sum()
-        self.factors, self._centre = (
-            np.ones((1, len(coef))),
-            weights @ x / whole if x.size else coef,
+        self.coef, self.bread, self.bands, self._strata = coef, bread, bands, records.x.strata
+        self.factors = (
+            np.ones((1, len(coef))) if bands is None else bands.factors[:, records.x.sources]
         )
-        if bands is not None:
-            self.factors, varies = bands.factors[:, design.sources], bands.varies[design.sources]
-            self._centre = np.where(varies, bands.centre[design.sources], self._centre)
-        self.x = x - (self._centre if bands is None else np.where(varies, 0, self._centre))
-        self._level = 0.0 if design.offset is None else weights @ design.offset / whole
-        self.offset = 0.0 if design.offset is None else design.offset - self._level
-        risk = weighted_risk(weights, self.x @ coef + self.offset) if len(coef) else weights
-        sets = RiskSets.of(
-            self.y, design.strata, records.weights, getattr(records.model, "efron", False)
+        self.weights = np.broadcast_to(
+            np.asarray(1 if records.weights is None else records.weights, float), len(self.y)
         )
-        self.at, self.cluster = Partial(sets, weights, risk), None
+        self.cluster = None
         if robust:
-            self.cluster = np.arange(len(y)) if records.cluster is None else records.cluster
-        self.hazard = Hazard(self.at, EventTimes.of(sets), self.cluster, product)
+            self.cluster = np.arange(len(self.y)) if records.cluster is None else records.cluster
+
+    @functools.cached_property
+    def _centred(self) -> tuple[np.ndarray, np.ndarray]:
+        design, bands = self._records.x, self.bands
+        x = np.asarray(design.matrix(float)).T
+        centre = np.array(self.weights) @ x / self.weights.sum() if x.size else self.coef
+        if bands is None:
+            return x - centre, centre
+        varies = bands.varies[design.sources]
+        return x - np.where(varies, 0, centre), np.where(
+            varies, bands.centre[design.sources], centre
+        )
+
+    @property
+    def x(self) -> np.ndarray:
+        """Records x columns, less their means."""
+        return self._centred[0]
+
+    @functools.cached_property
+    def _centre(self) -> np.ndarray:
+        return self._centred[1]
+
+    @functools.cached_property
+    def _level(self) -> float:
+        offset = self._records.x.offset
+        return 0.0 if offset is None else self.weights @ offset / self.weights.sum()
+
+    @property
+    def offset(self) -> Any:
+        """Each record's, less their mean."""
+        offset = self._records.x.offset
+        return 0.0 if offset is None else offset - self._level
+
+    @functools.cached_property
+    def at(self) -> Partial:
+        """The risk sets at the estimate."""
+        records, risk = self._records, self.weights
+        if len(self.coef):
+            risk = weighted_risk(self.weights, self.x @ self.coef + self.offset)
+        efron = getattr(records.model, "efron", False)
+        return Partial(
+            RiskSets.of(self.y, self._strata, records.weights, efron), self.weights, risk
+        )
+
+    @functools.cached_property
+    def hazard(self) -> Hazard:
+        return Hazard(self.at, EventTimes.of(self.at.sets), self.cluster, self._product)
 
     #: The number of posterior draws; 0 for an estimate.
     draws = 0
@@ -133,6 +166,28 @@ class StepFit:
         return np.searchsorted(self.grid, times * _SLACK, "right")
 
     @functools.cached_property
+    def times(self) -> np.ndarray:
+        """The time of each row of the baseline's table."""
+        return np.append([0], self.hazard.steps.time)
+
+    @functools.cached_property
+    def runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each piece, how many steps come before it, and how many it has."""
+        _, time, piece = self.hazard.steps
+        pieces = np.arange(len(self.spans[0]) * len(self.factors) + 1, dtype=np.int32)
+        bounds = np.array([0, len(time)]) if piece is None else np.searchsorted(piece, pieces)
+        return bounds[:-1], np.diff(bounds)
+
+    def own_count(self, piece: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """How many steps of its piece each time has reached."""
+        (first, length), times = (a[piece] for a in self.runs), times * _SLACK
+        count = np.zeros(np.broadcast_shapes(piece.shape, times.shape), int)
+        for bit in reversed(range(int(length.max(initial=0)).bit_length())):
+            tried = np.minimum(count + 2**bit, length)
+            count = np.where(self.times[first + tried] <= times, tried, count)
+        return count
+
+    @functools.cached_property
     def _keys(self) -> tuple[np.ndarray, np.ndarray]:
         _, time, piece = self.hazard.steps
         assert piece is not None
@@ -150,19 +205,20 @@ class StepFit:
     @functools.cached_property
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """When each stratum's follow-up starts and ends."""
-        y, used = self.y, self.at.weights > 0
+        y, weighted = self.y, self.weights > 0
         strata = (
             np.zeros(len(y), int) if self._strata is None else self._strata // len(self.factors)
         )
         times = np.zeros(len(y)) if y.entry is None else y.entry, -y.lower
-        start, end = (group_minima(t[used], strata[used], strata.max() + 1) for t in times)
+        count, used = strata.max() + 1, slice(None) if weighted.all() else weighted
+        start, end = (group_minima(t[used], strata[used], count) for t in times)
         return start, -end
 
     @functools.cached_property
     def known_until(self) -> np.ndarray:
         """For each stratum, the end of follow-up, or infinity if its curve has fallen to 0."""
-        strata = np.arange(len(self.spans[1]))
-        last = self.hazard.total[self.position(strata, 0, np.array(len(self.grid)))]
+        first, length = (a[:: len(self.factors)] for a in self.runs)
+        last = self.hazard.total[(first + length) * (length > 0)]
         return np.where(np.isinf(last), np.inf, self.spans[1] * _SLACK)
 
     @functools.cached_property
@@ -204,9 +260,16 @@ class StepFit:
         """Each event's record, time and residuals. Scaled ones estimate the coefficients then."""
         sets = self.at.sets
         points = np.flatnonzero(sets.dead)
-        points = points[order_within(sets.row[points], sets.heads()[points])]
+        if len(sets.ties.first) > 1:
+            tied = np.flatnonzero(sets.ties.pool[points])
+            own = points[tied]
+            points[tied] = own[order_within(sets.row[own], sets.ties.pool[own])]
         rows = sets.row[points]
-        values = self.x[rows] - sets.averaged(self.means)[points]
+
+        def gaps(x: np.ndarray) -> np.ndarray:
+            return rows_at(x, rows) - rows_at(sets.averaged(self.at.means(x)), points)
+
+        values = by_column(gaps, self.x)
         if scaled:
             values = self.coef + self.at.deaths.sum() * values @ self.bread
         return rows, self.y.lower[rows], values
@@ -231,7 +294,15 @@ class StepFit:
     @functools.cached_property
     def slopes(self) -> np.ndarray:
         """The table of the baseline's derivatives by the coefficients."""
-        return self.hazard.accumulate(-self.at.hazard[:, None] * self.means)
+        if not len(self.coef):
+            return np.zeros((len(self.hazard.total), 0))
+        hazard, falls = self.hazard, -self.at.hazard
+        return by_column(lambda x: hazard.accumulate(per_row(falls, x) * self.at.means(x)), self.x)
+
+    @property
+    def independent_steps(self) -> bool:
+        """Whether errors are model-based, so that steps are independent given the coefficients."""
+        return self.cluster is None
 
     @property
     def layers(self) -> int:
@@ -250,12 +321,12 @@ class StepFit:
 
         They are the coefficients and, if there are bands, each piece's whole rise.
         """
-        size, bands = len(self.coef), len(self.factors)
-        strata = np.arange(len(self.spans[0]) if bands > 1 else 0)
-        ends = [self.position(strata, band, np.array(len(self.grid))) for band in range(bands)]
-        chosen = np.zeros((len(self.hazard.total), len(strata) * bands))
-        if bands > 1:
-            chosen[np.transpose(ends).ravel(), np.arange(chosen.shape[1])] = 1
+        size, rows = len(self.coef), len(self.hazard.total)
+        first, length = self.runs if len(self.factors) > 1 else np.zeros((2, 0), int)
+        if not len(first) and (self.cluster is None or not size):
+            return self.bread, np.broadcast_to(0.0, (rows, size))
+        chosen = np.zeros((rows, len(first)))
+        chosen[(first + length) * (length > 0), np.arange(len(first))] = 1
         rises = self.hazard.influence(chosen)
         if self.cluster is not None:
             layers = np.hstack([self.directions, rises])
@@ -263,3 +334,15 @@ class StepFit:
         among = np.pad(rises.T @ rises, (size, 0))
         among[:size, :size] = self.bread
         return among, np.pad(self.hazard.covariance(rises), ((0, 0), (size, 0)))
+
+    @functools.cached_property
+    def whole_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Without bands: tables of the baseline's variance, counting the coefficients' error, and
+        of its covariance with them."""
+        among, with_total = self.moments
+        if not len(among):
+            return self.hazard.variance, with_total
+        shared = self.slopes @ among + with_total
+        return self.hazard.variance + np.einsum(
+            "ij,ij->i", self.slopes, shared + with_total
+        ), shared

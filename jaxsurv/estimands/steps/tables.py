@@ -28,6 +28,7 @@ class StepTables(StepFit):
 
     at: Any = Absent()
     y: Any = Absent()
+    weights: Any = Absent()
     hazard: Any
 
     def __init__(self, fit: StepFit, counts: bool) -> None:
@@ -64,6 +65,10 @@ class StepTables(StepFit):
         yield State(
             self.all_coef, self.hazard.total[None] if self._totals is None else self._totals
         )
+
+    @property
+    def independent_steps(self) -> bool:
+        return self._step_errors is not None
 
     @property
     def layers(self) -> int:

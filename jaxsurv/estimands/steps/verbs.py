@@ -1,16 +1,15 @@
 """Survival, quantiles, restricted means and smoothed hazards of step curves, with their errors."""
 
 import functools
-import math
 from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from jaxsurv.estimands.steps import sums
 from jaxsurv.estimands.steps.average import Average
-from jaxsurv.estimands.steps.fit import StepFit
-from jaxsurv.estimands.steps.rows import BLOCK_CELLS, Rows, blocks
+from jaxsurv.estimands.steps.rows import BLOCK_CELLS, OwnSteps, Rows
 from jaxsurv.estimands.verbs import Verb
 
 View = Rows | Average
@@ -18,8 +17,6 @@ View = Rows | Average
 Band = Callable[[np.ndarray, np.ndarray], Any]
 
 _LEVEL = 1e-9  # A curve this close to a quantile's level lies on it.
-#: Epanechnikov's kernel is a stack of boxes, with heights and widths in these proportions.
-_BOXES = (np.arange(8) + 0.5) / 8
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -31,13 +28,11 @@ def values(view: View, verb: Verb, points: np.ndarray) -> np.ndarray:
     if verb == "quantile":
         return _quantile(view, points)
     if verb in ("mean", "rmst"):
-        result = _area(view, _horizons(view, verb, points))
+        result = sums.area(view, _horizons(view, verb, points))
     elif verb == "hazard":
-        counts, signs = _windows(view, points)
-        totals = view.totals(counts.reshape(1, len(counts), -1))
-        result = np.sum(totals.reshape(*view.shape, *signs.shape[1:]) * signs, axis=-1)
+        result = sums.hazard(view, points)
     else:
-        result = view.totals(view.fit.count(points)[None, None])
+        result = view.totals(view.count(points[None])[None])
         if verb != "cumulative_hazard":
             result = np.exp(-result) if verb == "survival" else -np.expm1(-result)
     return _masked(view, verb, points, result)
@@ -50,10 +45,13 @@ def errors(view: View, verb: Verb, points: np.ndarray, band: Band) -> np.ndarray
         return np.where(np.isinf(high), np.nan, high - np.where(np.isinf(low), 0, low))[None] / (
             2 * _Z
         )
+    if verb in ("mean", "rmst", "hazard") and isinstance(view, OwnSteps):
+        function = sums.hazard_errors if verb == "hazard" else sums.area_errors
+        return _masked(view, verb, points, function(view, _horizons(view, verb, points))[None])
     if verb in ("quantile", "mean", "rmst", "hazard"):
         each = (np.linalg.norm(changes(one, verb, points, band), axis=0) for one in _singles(view))
         return np.concatenate(list(each))[None]
-    counts = view.fit.count(points)[None, None]
+    counts = view.count(points[None])[None]
     result = view.errors(counts)
     if verb != "cumulative_hazard":
         result = result * np.exp(-view.totals(counts))
@@ -79,9 +77,9 @@ def changes(view: View, verb: Verb, points: np.ndarray, band: Band) -> np.ndarra
     if verb in ("mean", "rmst"):
         horizons = _horizons(view, verb, points)
         counts = np.arange(fit.count(horizons.max()) + 1)
-        layers = -view.changes(counts, _durations(fit, counts, horizons), of_risk=True)
+        layers = -view.changes(counts, sums.durations(view, counts, horizons)[0], of_risk=True)
     elif verb == "hazard":
-        counts, signs = _windows(view, points)
+        counts, signs = sums.windows(view, points)
         mix = (signs[0, :, :, None] * np.eye(len(points))[:, None]).reshape(-1, len(points))
         layers = view.changes(counts.ravel(), mix)
     else:
@@ -99,8 +97,9 @@ def limits(view: View, verb: Verb, p: np.ndarray, band: Band) -> np.ndarray:
     cost = view.shape[1] * (1 + len(view.fit.coef))
     if isinstance(view, Average):
         cost = view.fit.points + view.rows.shape[1]
+    steps = int(view.last.max())
     probes, estimate = max(1, BLOCK_CELLS // (2 * cost * len(p))), _quantile(view, p)
-    probes = min(probes, len(view.fit.grid) if len(view.fit.grid) <= 4096 else 512)
+    probes = min(probes, max(steps, 1) if steps <= 4096 else 512)
     low, high = (_crossing(view, functools.partial(limit, side), p, probes) for side in (1, 0))
     return np.concatenate([np.minimum(low, estimate), np.maximum(high, estimate)])
 
@@ -108,7 +107,8 @@ def limits(view: View, verb: Verb, p: np.ndarray, band: Band) -> np.ndarray:
 def _singles(view: View) -> Any:
     if isinstance(view, Average):
         return [view]
-    return (Average(view.take([index]), np.ones((1, 1))) for index in range(view.shape[1]))
+    rows = Rows(view.fit, view.state, view.x, view.log_ratio, view.stratum)
+    return (Average(rows.take([index]), np.ones((1, 1))) for index in range(view.shape[1]))
 
 
 def _masked(view: View, verb: Verb, points: np.ndarray, result: np.ndarray) -> np.ndarray:
@@ -120,35 +120,7 @@ def _masked(view: View, verb: Verb, points: np.ndarray, result: np.ndarray) -> n
 
 
 def _horizons(view: View, verb: Verb, points: np.ndarray) -> np.ndarray:
-    return points if verb == "rmst" else np.full_like(points, view.fit.spans[1].max())
-
-
-def _durations(fit: StepFit, counts: np.ndarray, horizons: np.ndarray) -> np.ndarray:
-    """How long the curves stay at each of some counts, before each horizon."""
-    start, stop = fit.edges[counts, None], fit.edges[counts + 1, None]
-    return np.maximum(np.minimum(stop, horizons) - start, 0)
-
-
-def _area(view: View, horizons: np.ndarray) -> np.ndarray:
-    counts = np.arange(view.fit.count(horizons.max()) + 1)
-    area = np.zeros((*view.shape, len(horizons)))
-    for block in blocks(len(counts), max(math.prod(view.shape), len(horizons))):
-        alive = np.exp(-view.totals(counts[None, None, block], rough=True))
-        area += alive @ _durations(view.fit, counts[block], horizons)
-    return area
-
-
-def _windows(view: View, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Curves x times x ends of boxes: counts, and the factors that turn H there into a hazard."""
-    start, end, _ = (a[..., None] for a in view.spans)
-    # Near the start, where hazards change fastest, the kernel narrows to stay almost symmetric.
-    widest = view.fit.bandwidth
-    reach = np.clip(times[:, None] - start, widest / 4, widest) * _BOXES
-    low, high = (np.clip(times[:, None] + sign * reach, start, end) for sign in (-1, 1))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        signs = _BOXES / ((high - low) @ _BOXES)[..., None]
-    counts = [view.fit.count(high), np.where(low > 0, view.fit.count(low), 0)]
-    return np.concatenate(counts, axis=-1), np.concatenate([signs, -signs], axis=-1)
+    return np.full_like(points, view.fit.spans[1].max()) if verb == "mean" else points
 
 
 def _quantile(view: View, p: np.ndarray) -> np.ndarray:
@@ -158,7 +130,7 @@ def _quantile(view: View, p: np.ndarray) -> np.ndarray:
 def _crossing(view: View, totals: Callable[..., np.ndarray], p: np.ndarray, probes: int) -> Any:
     """When H first reaches each level; the middle of the stretch if it lies exactly on it."""
     target, (_, end, known) = -np.log1p(-p), view.spans
-    times, last = view.fit.edges, len(view.fit.grid)
+    last = view.last
 
     def search(level: np.ndarray) -> np.ndarray:
         low = np.zeros((*view.shape, len(p)), int)  # The answer is above `low`, and up to `high`.
@@ -167,16 +139,16 @@ def _crossing(view: View, totals: Callable[..., np.ndarray], p: np.ndarray, prob
             tried = low[..., None] + -(
                 (low - high)[..., None] * np.arange(1, probes + 1) // (probes + 1)
             )
-            tried = np.minimum(tried, last)
+            tried = np.minimum(tried, last[..., None])
             reached = totals(tried.reshape(*view.shape, -1)).reshape(tried.shape) >= level[:, None]
             high = np.minimum(high, np.where(reached, tried, high[..., None]).min(axis=-1))
             low = np.where(tried < high[..., None], tried, low[..., None]).max(axis=-1)
         return high
 
     found = search(target * (1 - _LEVEL))
-    there, result = totals(np.minimum(found, last)), times[found]
+    there, result = totals(np.minimum(found, last)), view.edges(found)
     if (level := (there <= target * (1 + _LEVEL)) & (found <= last)).any():
-        onward = np.minimum(times[search(target * (1 + _LEVEL))], end)
+        onward = np.minimum(view.edges(search(target * (1 + _LEVEL))), end)
         result = np.where(level, (result + onward) / 2, result)
     undefined = np.isnan(view.totals(np.zeros((1, 1, 1), int)))
     return np.where(

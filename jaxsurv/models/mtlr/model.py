@@ -107,9 +107,15 @@ class Kernel:
             features = self.encoder.apply(params["encoder"], cast(x, dtype), key).astype(dtype)
         return matmul(to_logits(params["weights"]), features.T) + to_logits(params["bias"])[:, None]
 
-    def distribution(self, params: Params, x: Any) -> Binned:
-        log_probability = jax.nn.log_softmax(self.logits(params, self.design(x)), axis=0)
+    def predictors(self, params: Params, x: Any) -> list[Array]:
+        return [self.logits(params, self.design(x))]
+
+    def from_predictors(self, params: Params, x: Any, predictors: list[Array]) -> Binned:
+        log_probability = jax.nn.log_softmax(predictors[0], axis=0)
         return Binned(jax.lax.stop_gradient(params["cuts"]), log_probability.T)
+
+    def distribution(self, params: Params, x: Any) -> Binned:
+        return self.from_predictors(params, x, self.predictors(params, x))
 
     def objective(self, x: Design, y: Arranged, weights: Array) -> NormalPriorObjective:
         return NormalPriorObjective.penalised(Problem.of(x, y, weights, self.standardize), y.l2)
