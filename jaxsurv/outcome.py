@@ -223,12 +223,14 @@ def _entry_rules(entry: Any, late: Any, name: Any, argument: str) -> list[_Rule]
 
 def _event_message(name: str, event: Any) -> str:
     found = sorted(set(np.ravel(event)[: 10**5].tolist()), key=str)
+    where = ""
     if event.dtype.kind in "iuf":
-        found = np.unique(event).tolist()
+        found, row = np.unique(event).tolist(), np.argmax((event != 0) & (event != 1)) + 1
+        where = f" The first other value is in row {row} (counting from 1)."
     return (
         f"{name} must be 1 or True for an event and 0 or False for censoring, but holds "
         f"{listing(found)}. Say which value is the event, as in "
-        f"Surv(time, {name.strip('`')} == {listing(found[-1:])})."
+        f"Surv(time, {name.strip('`')} == {listing(found[-1:])}).{where}"
     ) + " If -1 means left-censored, use js.Surv.signed, or type='signed' in a formula." * (
         -1 in found
     )

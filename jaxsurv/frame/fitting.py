@@ -134,7 +134,13 @@ class Fit(Fitted):
             message += f" The terms involved are {listing(dict.fromkeys(names))}."
         if self.status is Status.NOT_UNIQUE and any(p.is_weight for p in blamed):
             message += " If mo() is of whole numbers that skip a value, list its `levels`."
-        if self._is_parametric and self.status >= Status.NOT_UNIQUE:
+        if self.status >= Status.NOT_UNIQUE and self.events <= len(self._terms):
+            sizes = f"rows: {self.rows}, events: {self.events}, parameters: {len(self._terms)}"
+            return f"The data are too few for this model ({sizes}). {message}"
+        explained = self.status < Status.NOT_CONVERGED and any(
+            p.term and not p.prefix for p in blamed
+        )
+        if self._is_parametric and self.status >= Status.NOT_UNIQUE and not explained:
             message = f"{message} {self._specification.model.recipe.advice}".strip()
         return message
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxsurv.estimands.rows import proper
+from jaxsurv.frame.aliasing import warn_of_aliasing
 from jaxsurv.frame.cox import CoxFit
 from jaxsurv.frame.fitting import Fit
 from jaxsurv.frame.horizons import for_each_horizon
@@ -68,6 +69,7 @@ def fit(
     problem = prepare(formula, data, model, ancillary, weights, dtype)
     specification = problem.specification
     if getattr(specification.model, "encoder", None) is not None:
+        warn_of_aliasing(problem, "the random start")
         options = {"optimizer": optimizer, "progress": progress, "dtype": specification.dtype}
         return NeuralFit(Job.of(problem, robust), validation, **options)
     if validation is not None:
@@ -93,6 +95,8 @@ def fit(
             )
         if fitted.converged and "knots" in result.params:
             _check_spline(fitted)
+        if fitted.converged and isinstance(fitted, MTLRFit):
+            warn_of_aliasing(problem, "the penalty")
         return fitted
 
     return for_each_horizon(one, problem)

@@ -13,6 +13,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from jaxsurv.estimands.steps.draws import StepPosterior
+from jaxsurv.frame.aliasing import warn_of_aliasing
 from jaxsurv.frame.cox import CoxModel
 from jaxsurv.frame.export import to_arviz
 from jaxsurv.frame.fitted import Fitted, chosen_terms
@@ -263,6 +264,7 @@ def sample(
         posterior = (
             CoxPosterior(*given, seed) if cox else (MTLRPosterior if mtlr else Posterior)(*given)
         )
+        warn_of_aliasing(problem, "the prior")
         if problems := posterior._problems():
             warn(" ".join(problems))
         return posterior

@@ -137,7 +137,10 @@ class RowCurves(StepCurves):
         return self._rows.stratum[~np.isnan(self._rows.offset)]
 
     def _views(self, fit: StepFit, state: State, curves: np.ndarray, verb: Verb) -> Iterator[Rows]:
-        for block in blocks(len(curves), 16 * len(state.coef) * len(fit.factors)):
+        # The rows of one view share the work of their areas.
+        together = verb in ("mean", "rmst") and not fit.draws and fit.bands is None
+        cost = 16 * len(state.coef) * len(fit.factors)
+        for block in [slice(None)] if together else blocks(len(curves), cost):
             yield _rows_of(fit, state, self._rows.take(curves[block]))
 
 

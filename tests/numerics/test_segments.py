@@ -26,6 +26,16 @@ def test_order_within_sorts_values_that_differ_in_any_bit(seed, labels):
     assert_array_equal(np.take(keys, order, axis=1), np.take(keys, np.lexsort(keys), axis=1))
 
 
+@pytest.mark.parametrize("runs", [2, 40, 3000])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_running_sums_of_long_and_short_runs_together(runs, reverse):
+    rng, step = np.random.default_rng(runs), -1 if reverse else 1
+    labels = np.sort(rng.integers(runs, size=20_000) * (rng.random(20_000) < 0.5))
+    values = rng.normal(size=(20_000, 2))
+    wanted = pd.DataFrame(values[::step]).groupby(labels[::step]).cumsum()[::step]
+    assert_allclose(running_sum(values, labels, reverse), wanted, atol=1e-10)
+
+
 @pytest.mark.parametrize("shape", [(101,), (101, 3), (101, 41)])
 @pytest.mark.parametrize("reverse", [False, True])
 def test_running_sums_restart_with_each_label(shape, reverse, x64):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxsurv.estimands.steps.jolts import jolts, rises
 from jaxsurv.inference.objective import Records
 from jaxsurv.models.bands import Bands
 from jaxsurv.models.design import Design
@@ -177,6 +178,19 @@ class StepFit:
         pieces = np.arange(len(self.spans[0]) * len(self.factors) + 1, dtype=np.int32)
         bounds = np.array([0, len(time)]) if piece is None else np.searchsorted(piece, pieces)
         return bounds[:-1], np.diff(bounds)
+
+    @functools.cached_property
+    def own_jolts(self) -> np.ndarray:
+        """Where each piece's limits may turn back, as counts of its own steps."""
+        piece = self.hazard.steps.stratum
+        return jolts(rises(self.hazard.variance, piece), piece, len(self.runs[0]))
+
+    @functools.cached_property
+    def jolts(self) -> np.ndarray:
+        """The same for all pieces together, as counts on the grid."""
+        _, time, piece = self.hazard.steps
+        rise = rises(self.hazard.variance, piece)
+        return jolts(np.bincount(np.searchsorted(self.grid, time), rise))
 
     def own_count(self, piece: np.ndarray, times: np.ndarray) -> np.ndarray:
         """How many steps of its piece each time has reached."""

@@ -15,7 +15,8 @@ BLOCK_CELLS = 2**20
 
 def blocks(length: int, cost: int) -> list[slice]:
     """Slices of some items, each of which takes `cost` values to work on."""
-    width = max(1, BLOCK_CELLS // max(1, cost))
+    width = BLOCK_CELLS // max(1, cost)
+    width = width if width >= 8 else 1  # NumPy is slow along a short last axis.
     return [slice(first, first + width) for first in range(0, length, width)]
 
 
@@ -36,6 +37,11 @@ class OnGrid:
     def edges(self, counts: np.ndarray) -> np.ndarray:
         """When each count begins; infinity after the last."""
         return self.fit.edges[counts]
+
+    @property
+    def jolts(self) -> np.ndarray:
+        """Curves x rising counts at which a confidence limit may turn back."""
+        return self.fit.jolts
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +163,10 @@ class OwnSteps(Rows):
 
     def edges(self, counts: np.ndarray) -> np.ndarray:
         return np.where(counts > self.last, np.inf, self.fit.times[self.positions(counts)[0]])
+
+    @property
+    def jolts(self) -> np.ndarray:
+        return self.fit.own_jolts[self._strata[:, 0]]
 
     def at_ratios(self, log_ratio: np.ndarray, stratum: np.ndarray) -> Self:
         """Other curves at the same draws, which have no covariates of their own."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxsurv.estimands.steps.rows import BLOCK_CELLS, OwnSteps, blocks
 from jaxsurv.numerics.interpolation import interpolated
+from jaxsurv.numerics.segments import as_slice
 
 #: Epanechnikov's kernel is a stack of boxes, with heights and widths in these proportions.
 _BOXES = (np.arange(8) + 0.5) / 8
@@ -78,7 +79,9 @@ def _moments(view: OwnSteps, counts: np.ndarray, factors: np.ndarray) -> np.ndar
     among = fit.moments[0]
 
     def summed(table: np.ndarray) -> np.ndarray:
-        return factors @ table[at[0]] if len(at) == 1 else (factors[:, None] @ table[at])[:, 0]
+        if len(at) == 1:
+            return factors @ table[as_slice(at[0])]
+        return (factors[:, None] @ table[at])[:, 0]
 
     shared = summed(fit.whole_moments[1])
     if fit.independent_steps:

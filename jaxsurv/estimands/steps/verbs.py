@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsurv.estimands.steps import sums
 from jaxsurv.estimands.steps.average import Average
-from jaxsurv.estimands.steps.rows import BLOCK_CELLS, OwnSteps, Rows
+from jaxsurv.estimands.steps.rows import BLOCK_CELLS, OwnSteps, Rows, blocks
 from jaxsurv.estimands.verbs import Verb
 
 View = Rows | Average
@@ -99,8 +99,12 @@ def limits(view: View, verb: Verb, p: np.ndarray, band: Band) -> np.ndarray:
         cost = view.fit.points + view.rows.shape[1]
     steps = int(view.last.max())
     probes, estimate = max(1, BLOCK_CELLS // (2 * cost * len(p))), _quantile(view, p)
-    probes = min(probes, max(steps, 1) if steps <= 4096 else 512)
-    low, high = (_crossing(view, functools.partial(limit, side), p, probes) for side in (1, 0))
+    first = np.arange(1, steps + 1)[None] if steps <= np.clip(probes, 128, 4096) else view.jolts
+    probes, centre = min(probes, max(steps, 1) if steps <= 4096 else 512), view.count(estimate[0])
+    # Each limit is on its own side of the estimate.
+    early, late = first.min(axis=0) <= centre.max(), first.max(axis=0) >= centre.min() - 1
+    low = _crossing(view, functools.partial(limit, 1), p, probes, first[:, early])
+    high = _crossing(view, functools.partial(limit, 0), p, probes, first[:, late])
     return np.concatenate([np.minimum(low, estimate), np.maximum(high, estimate)])
 
 
@@ -127,22 +131,33 @@ def _quantile(view: View, p: np.ndarray) -> np.ndarray:
     return _crossing(view, functools.partial(view.totals, rough=True), p, 1)
 
 
-def _crossing(view: View, totals: Callable[..., np.ndarray], p: np.ndarray, probes: int) -> Any:
-    """When H first reaches each level; the middle of the stretch if it lies exactly on it."""
+def _crossing(
+    view: View, totals: Callable[..., np.ndarray], p: np.ndarray, probes: int, first: Any = None
+) -> Any:
+    """When H first reaches each level; the middle of the stretch if it lies exactly on it.
+
+    It tries `probes` counts at a time. H may fall only after those in `first`, curves x counts.
+    """
     target, (_, end, known) = -np.log1p(-p), view.spans
-    last = view.last
+    last, shape = view.last, (*view.shape, len(p))
 
     def search(level: np.ndarray) -> np.ndarray:
-        low = np.zeros((*view.shape, len(p)), int)  # The answer is above `low`, and up to `high`.
+        low = np.zeros(shape, int)  # The answer is above `low`, and up to `high`.
         high = low + last + 1
-        while (high - low > 1).any():
-            tried = low[..., None] + -(
-                (low - high)[..., None] * np.arange(1, probes + 1) // (probes + 1)
-            )
+
+        def narrow(tried: np.ndarray) -> None:
             tried = np.minimum(tried, last[..., None])
-            reached = totals(tried.reshape(*view.shape, -1)).reshape(tried.shape) >= level[:, None]
-            high = np.minimum(high, np.where(reached, tried, high[..., None]).min(axis=-1))
-            low = np.where(tried < high[..., None], tried, low[..., None]).max(axis=-1)
+            found = totals(tried.reshape(*tried.shape[:2], -1))
+            reached = found.reshape(*view.shape, *tried.shape[2:]) >= level[:, None]
+            np.minimum(high, np.where(reached, tried, high[..., None]).min(axis=-1), out=high)
+            np.maximum(low, np.where(tried < high[..., None], tried, 0).max(axis=-1), out=low)
+
+        if first is not None:
+            for part in blocks(first.shape[1], low.size):
+                narrow(first[None, :, None, part])
+        shares = np.arange(1, probes + 1)
+        while (high - low > 1).any():
+            narrow(low[..., None] - (low - high)[..., None] * shares // (probes + 1))
         return high
 
     found = search(target * (1 - _LEVEL))
