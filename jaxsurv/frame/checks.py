@@ -13,6 +13,7 @@ from jaxsurv.frame.observed import Group, Observed, groups_of
 from jaxsurv.frame.predicting import Predicting
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.numerics.compiling import pad
+from jaxsurv.numerics.segments import as_slice
 from jaxsurv.outcome import Surv
 
 _TIMES, _CELLS = 201, 2**22
@@ -33,7 +34,7 @@ class Checked(Predicting):
         size = min(len(rows), max(1, cells))
         for first in range(0, len(rows), size):
             some = pad(np.arange(first, min(first + size, len(rows))), size)
-            yield some, model._predictions(self._population.take(rows[some]))
+            yield some, model._predictions(self._population.take(as_slice(rows[some])))
 
     _is_point = True
 
@@ -47,6 +48,7 @@ class Checked(Predicting):
         y = self._job.problem.remaining
         lower, upper = np.empty((2, len(y)))
         for some, curves in self._blocks(np.arange(len(y)), draws=400):
+            some = as_slice(some)
             totals = residuals.transformed(curves.distr, y[some])
             lower[some], upper[some] = totals.lower, totals.upper
         return Surv.tree_unflatten(y.has_intervals, (None, lower, upper))

@@ -172,8 +172,11 @@ class CoxFit(CoxModel, Fit):
         if kind in ("schoenfeld", "scaled_schoenfeld"):
             rows, times, values = steps.schoenfeld(scaled=kind != "schoenfeld")
             rows = rows if self._job.source is None else self._job.source[rows]
-            index = pd.MultiIndex.from_arrays(
-                [labels.to_flat_index()[rows], times], names=["row", "time"]
+            levels, (times, when) = labels.to_flat_index(), np.unique(times, return_inverse=True)
+            if not levels.is_unique:
+                rows, levels = pd.factorize(levels[rows])
+            index = pd.MultiIndex(
+                [levels, times], [rows, when], names=["row", "time"], verify_integrity=False
             )
             return pd.DataFrame(values, index, names, copy=False)
 

@@ -31,7 +31,7 @@ class Population(NamedTuple):
     @property
     def keys(self) -> pd.DataFrame:
         """What tells the rows' curves apart."""
-        return pd.DataFrame({self.key: self.labels.to_flat_index()})
+        return pd.DataFrame({self.key: self.labels.to_flat_index()}, copy=False)
 
     def take(self, rows: np.ndarray) -> "Population":
         """Some of the rows, to predict for."""

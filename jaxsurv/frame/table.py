@@ -161,14 +161,14 @@ class Table:
 
     def read(self, names: Iterable[str]) -> dict[str, Column]:
         """The named columns."""
-        return {name: read_column(self._series(name), name) for name in dict.fromkeys(names)}
+        return {name: self._read(name) for name in dict.fromkeys(names)}
 
     def replaced(self, name: str, values: np.ndarray) -> dict[Any, Any]:
         """The columns as they were given, but for one."""
         pairs = zip(self._keys, self.names, strict=True)
         return {key: values if own == name else self._data[key] for key, own in pairs}
 
-    def _series(self, name: str) -> pd.Series:
+    def _read(self, name: str) -> Column:
         if self.names.count(name) > 1:
             raise ValueError(f"The table has several columns named `{name}`; rename them.")
         if name not in self.names:
@@ -181,7 +181,10 @@ class Table:
                 f"The table has no column `{name}`. {hint}Its columns are {listing(self.names)}."
             )
         column = self._data[self._keys[self.names.index(name)]]
-        return column if isinstance(column, pd.Series) else _series(column, self.rows)
+        if type(column) is np.ndarray and column.ndim == 1 and column.dtype == float:
+            return column.copy()
+        series = column if isinstance(column, pd.Series) else _series(column, self.rows)
+        return read_column(series, name)
 
 
 def _common_length(columns: Mapping[Any, Any]) -> int:

@@ -120,4 +120,5 @@ def _table(
     for row, (name, colour, own) in enumerate(zip(names, colours, texts, strict=True), 1):
         write(name, 0, "axes fraction", margin, row, ha="right", color=colour)
         for time, text in zip(times, own, strict=True):
-            write(text, time, "data", 0, row, ha="center")
+            # The names and the last column already take up the table's room.
+            write(text, time, "data", 0, row, ha="center", in_layout=time == times[-1])
