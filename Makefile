@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PEERS = bench/.peers
 
-.PHONY: demo test lint bench bench-device
+.PHONY: demo test lint bench bench-corners bench-device reference
 
 demo: $(VENV)/.plot
 	$(BIN)/python examples/colon_weibull.py
@@ -19,6 +19,12 @@ lint: $(VENV)/.lint $(VENV)/.test
 
 bench: $(VENV)/.bench $(PEERS)/nutpie/.ready $(PEERS)/pycox/.ready
 	$(BIN)/python -m bench
+
+bench-corners: $(VENV)/.bench
+	$(BIN)/python -m bench.corners
+
+reference: $(VENV)/.test
+	$(BIN)/python docs/reference.py
 
 bench-device: $(VENV)/.plot
 	$(BIN)/python -m bench.device

@@ -13,6 +13,15 @@ HEAD = """# Reference
 Every public name, with `js` for `jaxsurv`. `make reference` writes this page from the docstrings.
 """
 MODULES = js, js.metrics, js.plots, js.datasets, js.sklearn
+#: Members that only the package's own layers call.
+INTERNAL = set(
+    """anchor anchors apply arrange average centred_on check_slope collapse constant expand
+    from_predictors has_intercept has_risks init is_stepped log_scale matrix objective of
+    own_parameter own_parameters parts paths per_member place_cuts power predictor predictors proper
+    recipe records replace rises risk_sets risk_sign row_log_likelihood shaped_like shapes shift
+    shifted simplified single size sources spread stacked stand_ins step take unchecked values
+    visit_records width with_axis with_knots without_patterns""".split()  # noqa: SIM905
+)
 #: An attribute's comment, and its name or names.
 ATTRIBUTE = re.compile(r"((?:^ *#: .*\n)+) *((?:(?:self\.)?\w+(?:, )?)+)(?::| =)", re.MULTILINE)
 
@@ -53,8 +62,8 @@ def markdown(text):
 def own_members(cls):
     """The label and the text of each documented member that a class itself defines."""
     for comment, names in ATTRIBUTE.findall(inspect.getsource(cls)):
-        for name in names.replace("self.", "").split(", "):
-            yield name, name, " ".join(comment.replace("#:", "").split())
+        label = names.replace("self.", "")
+        yield label.partition(",")[0], label, " ".join(comment.replace("#:", "").split())
     for name, member in vars(cls).items():
         if isinstance(member, property | functools.cached_property):
             yield name, name, inspect.cleandoc(member.__doc__ or "")
@@ -67,13 +76,15 @@ def members(cls, title, seen):
     lines, names, shared = [], set(), {}
     for base in (base for base in cls.__mro__ if base.__module__.startswith("jaxsurv")):
         for name, label, text in own_members(base):
-            if name[0] == "_" or name in names or not text:
+            if name[0] == "_" or name in names | INTERNAL or not text:
                 continue
             names.add(name)
             if (first := seen.setdefault((base, name), title)) != title:
-                shared.setdefault(first, []).append(f"`{name}`")
+                shared.setdefault(first, []).append(f"`{label.partition('(')[0]}`")
                 continue
             lines.append(f"- `{label}`: " + re.sub(r"\n(?=.)", "\n  ", markdown(text)))
+    if shared.pop("Distribution", None):
+        lines.append("- Every member of `Distribution`.")
     return lines + [f"- As in `{first}`: {', '.join(own)}." for first, own in shared.items()]
 
 
@@ -84,7 +95,7 @@ def page():
         found = {name: getattr(module, name) for name in module.__all__}
         functions = {n: f for n, f in found.items() if callable(f) and not inspect.isclass(f)}
         classes = {n: c for n, c in found.items() if inspect.isclass(c)}
-        parts.append(f"## {prefix}")
+        parts += [f"## {prefix}", inspect.getdoc(module)]
         for name, function in sorted(functions.items()):
             call = f"`{prefix}.{name}{signature(function)}`"
             parts += [f"### {name}", call, markdown(inspect.getdoc(function))]

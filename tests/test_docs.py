@@ -21,8 +21,17 @@ def test_code_runs_and_links_resolve(page, tmp_path, monkeypatch):
     (tmp_path / "page.py").write_text("\n".join(BLOCK.findall(text)), encoding="utf-8")
     runpy.run_path("page.py")
     plt.close("all")
-    links = re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", text))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    script = runpy.run_path(str(ROOT / "docs" / "reference.py"))
+    assert script["page"]() == script["PAGE"].read_text(encoding="utf-8"), "Run make reference."
 
 
 def test_the_colon_example_prints_both_models_and_saves_four_figures(tmp_path, monkeypatch, capsys):

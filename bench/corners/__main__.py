@@ -20,6 +20,11 @@ from bench.harness import PEERS, has_module, has_r
 TOLERANCE = 2e-3
 
 
+def suits(name, cells):
+    """Whether a job makes sense for a table of this size. Sampling a large one takes minutes."""
+    return "posterior" not in name or cells <= (10**4 if "mtlr" in name else 10**6)
+
+
 def run(command, names, limit):
     """Each job's report. One that fails or passes the limit has none, and the rest go on."""
     reports = {}
@@ -97,8 +102,9 @@ parser.add_argument("--peers", nargs="*", default=["rust", "others", "r"])
 parser.add_argument("--limit", type=float, default=60, help="seconds for all runs of a job")
 options, differs = parser.parse_args(), False
 for size in options.sizes:
-    names = sorted(name for name in JOBS if re.search(options.jobs, name))
-    results = compare(*map(int, size.split("x")), names, options)
+    rows, columns = map(int, size.split("x"))
+    names = sorted(n for n in JOBS if re.search(options.jobs, n) and suits(n, rows * columns))
+    results = compare(rows, columns, names, options)
     print(f"\n{size}: seconds, and the memory that a later call adds")
     print(results.to_string(na_rep="", float_format="{:.3g}".format), flush=True)
     differs |= results.remark.str.contains("DIFFERS").any()

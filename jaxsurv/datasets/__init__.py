@@ -4,6 +4,8 @@ from importlib.resources import files
 
 import pandas as pd
 
+__all__ = ["load"]
+
 _CATEGORIES: dict[str, dict[str, pd.CategoricalDtype]] = {
     "colon": {
         "rx": pd.CategoricalDtype(["Obs", "Lev", "Lev+5FU"]),

@@ -27,8 +27,11 @@ class Fit(Fitted):
         super().__init__(job)
         #: The fit at the array level.
         self.result = result
+        #: How the fit ended.
         self.status = Status(int(result.status))
+        #: Whether a finite, unique optimum was reached.
         self.converged = self.status is Status.CONVERGED
+        #: Summed over the rows, constants included, without any penalty.
         self.log_likelihood = float(result.log_likelihood)
 
     @property

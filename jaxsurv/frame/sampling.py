@@ -44,6 +44,7 @@ class Posterior(Fitted):
         super().__init__(job)
         #: The draws at the array level, with the sampler's own statistics.
         self.result = result
+        #: How many transitions diverged.
         self.divergences = int(result.diverging.sum())
         self._longest_path = 2**max_tree_depth - 1
         self._values = np.moveaxis(self._specification.flatten(result.params), -1, 0).copy()

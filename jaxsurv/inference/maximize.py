@@ -27,6 +27,7 @@ class Result:
     Matrices follow the order of `jax.flatten_util.ravel_pytree(params)`.
     """
 
+    #: The estimates, in the model's own structure.
     params: Any
     #: Standard errors from `covariance`, in the structure of `params`.
     std_error: Any

@@ -100,7 +100,7 @@ def test_loo_of_the_colon_models_matches_brms():
     assert found.index[0] == "weibull_shape_scale" and 1 < found.se_diff.iloc[1] < 4
     for name, case in cases.items():
         own, wanted = found.loc[name], case["loo"]
-        # Between seeds, elpd_loo and p_loo have a standard deviation of 0.2, and k one of 0.15.
+        # Between seeds, elpd_loo and p_loo have a standard deviation of 0.15, and k one of 0.1.
         assert_allclose([own.elpd_loo, own.p_loo], [wanted["elpd_loo"], wanted["p_loo"]], atol=0.8)
         assert_allclose(own.se, wanted["elpd_loo_se"], rtol=1e-3)
         assert abs(own.max_pareto_k - wanted["max_pareto_k"]) < 0.45
