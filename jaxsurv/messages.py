@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-_SHOWN = 6
+_SHOWN, _MOST_VALUES = 6, 2**29
+_FEWER = "Ask for fewer rows or times, or for summaries of the draws, which are computed in pieces."
 
 
 class JaxsurvWarning(UserWarning):
@@ -52,6 +53,15 @@ def listing(values: Iterable[Any], total: int | None = None) -> str:
     shown = [f"{v:.10g}" if isinstance(v, float) else repr(v) for v in plain[:_SHOWN]]
     rest = (total or len(plain)) - len(shown)
     return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def check_size(shape: tuple[int, ...], remedy: str = _FEWER) -> None:
+    """Refuse an array that is too large to hold."""
+    if (cells := np.prod(shape, dtype=float)) > _MOST_VALUES:
+        raise ValueError(
+            f"An array of {' x '.join(map(str, shape))} values takes {cells * 8e-9:.1f} GB; the "
+            f"limit is {_MOST_VALUES:,} values. {remedy}"
+        )
 
 
 def refuse_rows(bad: np.ndarray, problem: str, remedy: str, values: Any = None) -> None:

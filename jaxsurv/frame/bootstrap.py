@@ -24,7 +24,7 @@ from jaxsurv.frame.uncertainty import IntervalMethod, Parameters, interval_of_dr
 from jaxsurv.inference.bootstrap import Resampling, refit
 from jaxsurv.inference.data import are_counts
 from jaxsurv.inference.status import FitError, Status
-from jaxsurv.messages import warn
+from jaxsurv.messages import check_size, warn
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.models.parametric import Parametric
 from jaxsurv.numerics.precision import cast, precision
@@ -182,6 +182,8 @@ def bootstrap(
         raise ValueError(f"`replicates` must be a whole number from 2, got {replicates!r}.")
     if isinstance(fit, Fit) and not fit.converged:
         raise FitError(f"This fit has no estimates to resample. {fit._failure()}", fit.status)
+    size = len(fit._specification.parameters) + 1
+    check_size((replicates, size), "Ask for fewer `replicates`.")
     resampling, delay = _resampling(fit, cluster, seed), 0 if progress else SECONDS_BEFORE_PROGRESS
     with tqdm(total=replicates, desc="Refitting", delay=delay, disable=progress is False) as bar:
         found = _refits(fit, resampling, replicates, bar.update)

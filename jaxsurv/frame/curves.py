@@ -15,7 +15,7 @@ from jaxsurv.frame.estimate import Estimate
 from jaxsurv.frame.source import Source
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.uncertainty import Parameters, Range
-from jaxsurv.messages import listing
+from jaxsurv.messages import check_size, listing
 from jaxsurv.models.design import Design
 from jaxsurv.models.logistic import Logistic
 from jaxsurv.numerics.compiling import pad, round_up
@@ -290,6 +290,8 @@ class Predictions(Curves):
         if self._centre is not None:
             return self._centre.distr
         model, draws = self._specification.kernel, self._parameters.draws
+        intervals = len(self._specification.cuts) + 1
+        check_size((self._parameters.size, len(self), *[intervals] * (intervals > 1)))
         with precision(self._specification.dtype):
             if not self._parameters.is_posterior:
                 return to_host(model.distribution(self._parameters.first, self._design))

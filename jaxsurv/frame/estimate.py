@@ -19,9 +19,9 @@ from jaxsurv.frame.uncertainty import (
     interval_of_draws,
     quantiles,
 )
-from jaxsurv.messages import listing
+from jaxsurv.messages import check_size, listing
 
-_TILE_CELLS, MAX_CELLS = 2**23, 2**29
+_TILE_CELLS = 2**23
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -264,16 +264,6 @@ class Estimate:
             return f"{heading}\n{curves} curves x {times} values; see to_frame() and plot()"
         table = self.to_frame().to_string(index=False, float_format="{:.4g}".format)
         return f"{heading}{'; 95% intervals' * self._source.has_errors}\n{table}"
-
-
-def check_size(shape: tuple[int, ...]) -> None:
-    """Refuse an array that is too large to hold."""
-    if (cells := np.prod(shape, dtype=float)) > MAX_CELLS:
-        raise ValueError(
-            f"An array of {' x '.join(map(str, shape))} values takes {cells * 8e-9:.1f} GB; the "
-            f"limit is {MAX_CELLS:,} values. Ask for fewer rows or times, or for summaries of the "
-            "draws, which are computed in pieces."
-        )
 
 
 def _resolve_reference(keys: pd.DataFrame, reference: Any) -> dict[str, str]:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsurv.frame.estimate import check_size
 from jaxsurv.frame.report import Report
 from jaxsurv.inference.data import are_counts
-from jaxsurv.messages import listing, warn
+from jaxsurv.messages import check_size, listing, warn
 from jaxsurv.models.cox import Cox
 from jaxsurv.numerics.batching import Batched
 from jaxsurv.numerics.compiling import pad

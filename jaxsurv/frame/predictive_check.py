@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurv.frame.estimate import check_size
 from jaxsurv.frame.observed import Group, Observed, groups_of
+from jaxsurv.messages import check_size
 from jaxsurv.nonparametric.censoring import Censoring, just_before
 from jaxsurv.outcome import Surv
 

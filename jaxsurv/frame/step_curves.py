@@ -18,12 +18,11 @@ from jaxsurv.estimands.steps.fit import Covariates, State, StepFit
 from jaxsurv.estimands.steps.rows import OwnSteps, Rows, blocks
 from jaxsurv.estimands.verbs import Verb
 from jaxsurv.frame.curves import Curves, Predictions, checked_points
-from jaxsurv.frame.estimate import check_size
 from jaxsurv.frame.marginal import Standardised
 from jaxsurv.frame.source import Source, Tile
 from jaxsurv.frame.specification import Population, Specification
 from jaxsurv.frame.uncertainty import IntervalMethod, delta_interval
-from jaxsurv.messages import warn
+from jaxsurv.messages import check_size, warn
 from jaxsurv.numerics.segments import as_slice
 
 
@@ -173,6 +172,7 @@ class StepPredictions(RowCurves, Predictions):
             return self._centre.predictive(times)
         fit, rows = self._baselines.survival, self._rows
         times = checked_points(times, "time")[None]
+        check_size((len(self), times.size))
         alive = np.zeros((len(self), times.size))
         for state in fit.states():
             for block in blocks(len(self), len(state.coef) * times.size):

@@ -17,6 +17,7 @@ from jaxsurv.inference.objective import Model
 from jaxsurv.inference.posterior import Target
 from jaxsurv.inference.priors import check_priors
 from jaxsurv.inference.status import Status
+from jaxsurv.messages import check_size
 from jaxsurv.numerics.batching import Batched
 from jaxsurv.numerics.compiling import FAST_COMPILE, RUN_ONCE, jit, round_up
 from jaxsurv.numerics.precision import at_top_level, keeps_float64
@@ -92,8 +93,10 @@ def nuts(
     if isinstance(target_accept, int | float) and not 0 < target_accept < 1:
         raise ValueError(f"`target_accept` must be between 0 and 1, got {target_accept}.")
 
+    check_size((chains, warmup + draws), fewer := "Ask for fewer `chains` or `draws`.")
     model, data = prepare(model, x, y, weights, cluster, robust, _padded_size)
     target, state, whitening = _start(key, model, data, check_priors(priors), chains)
+    check_size((chains, warmup + draws, state.q.shape[-1]), fewer)
     plan = _plan(warmup, draws)
     advance = _runner(int(plan.iterations.max()), max_tree_depth)
 

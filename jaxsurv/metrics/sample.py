@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxsurv.distributions.base import Distribution
 from jaxsurv.inference.data import are_counts, check_weights, number_labels, one_per_row
-from jaxsurv.messages import listing, refuse_rows
+from jaxsurv.messages import check_size, listing, refuse_rows
 from jaxsurv.nonparametric.censoring import Censoring, just_before
 from jaxsurv.numerics.precision import as_array, float_type, is_traced
 from jaxsurv.numerics.segments import group_sums, rows_at, running_sum
@@ -92,6 +92,7 @@ class Sample:
         if hasattr(survival, "predictive"):
             survival = survival.predictive(np.asarray(times))
         elif isinstance(survival, Distribution):
+            check_size((rows, count), "Score fewer rows or times.")
             survival = survival.with_axis().survival(times)
             survival = survival if np.ndim(survival) > 1 else self.xp.tile(survival, (rows, 1))
         shapes = [(rows, count)] + [(rows,)] * (count == 1)

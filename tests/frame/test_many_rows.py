@@ -85,3 +85,19 @@ def test_predictions_in_blocks_are_those_of_a_few_rows(model):
         assert_allclose(
             both(ask(fit.predict(rows)))[:, some], both(ask(fit.predict(rows.iloc[some]))), 1e-9
         )
+
+
+def test_results_that_cannot_be_held_are_refused_before_any_work():
+    data, rows, times = messy_cohort(0), new_rows(200_000), np.linspace(1, 4, 3000)
+    formula, y = "Surv(time, event) ~ a", js.Surv(np.arange(1.0, 200_001), np.ones(200_000, bool))
+    cox, post = js.fit(formula, data, js.Cox()), js.sample(formula, data, WEIBULL, progress=False)
+    for ask in (
+        lambda: post.predict(rows).survival(TIMES).draws,
+        lambda: post.predict(rows).distr,
+        lambda: js.metrics.brier(y, cox.predict(rows), times),
+        lambda: js.metrics.brier(y, js.Weibull(1.0, 1.0), times),
+        lambda: js.sample(formula, data, WEIBULL, draws=10**8, progress=False),
+        lambda: js.bootstrap(cox, 10**9),
+    ):
+        with pytest.raises(ValueError, match=r"An array of \d+ x .* GB; the limit is .* fewer"):
+            ask()
