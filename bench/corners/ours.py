@@ -53,7 +53,7 @@ def from_formula(name):
     if name.startswith("logrank"):
         return Job(None, lambda _, d: js.logrank(FORMULAS[name], d.table).statistic)
     if name.startswith("km"):
-        return Job(None, lambda _, d: fitter(name)(d).table(), lambda t: t.survival)
+        return Job(None, lambda _, d: fitter(name)(d).table(), lambda t: t.survival * t.events)
     return Job(None, lambda _, d: fitter(name)(d).summary(), lambda t: t.std_error.filter(like="x"))
 
 

@@ -25,7 +25,7 @@ def from_formula(name):
     read = {
         "cox": errors,
         "weibull": lambda fit: errors(fit, slice(1, -1)),
-        "km": lambda fit: np.array(fit.surv)[np.array(fit.n_event) > 0],
+        "km": lambda fit: np.multiply(fit.surv, fit.n_event),
         "logrank": lambda test: test.chisq,
     }
     return Job(None, lambda _, d: fitter(name)(d), read[name.partition(",")[0]])

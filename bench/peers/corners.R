@@ -20,7 +20,7 @@ fitter <- function(name) {
 errors <- function(fit) sqrt(diag(fit$var))
 readers <- list(
   cox = errors, weibull = function(fit) head(errors(fit)[-1], -1),
-  km = function(fit) fit$surv[fit$n.event > 0], logrank = function(test) test$chisq
+  km = function(fit) fit$surv * fit$n.event, logrank = function(test) test$chisq
 )
 job <- function(make, call, read = identity) list(make = make, call = call, read = read)
 none <- function() NULL

@@ -34,7 +34,10 @@ class Checked(Predicting):
         size = min(len(rows), max(1, cells))
         for first in range(0, len(rows), size):
             some = pad(np.arange(first, min(first + size, len(rows))), size)
-            yield some, model._predictions(self._population.take(as_slice(rows[some])))
+            chosen = as_slice(rows[some])
+            whole = isinstance(chosen, slice) and size == self.rows
+            own = self._population if whole else self._population.take(chosen)
+            yield some, model._predictions(own)
 
     _is_point = True
 

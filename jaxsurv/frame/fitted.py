@@ -45,7 +45,10 @@ class Fitted(Checked):
 
     def _predictions(self, population: Population) -> Predictions:
         kind = FamilyPredictions if self._is_parametric else Predictions
-        return kind(self._specification, self._parameters(), population)
+        design = self._job.problem.x if population is self._population else None
+        if design is not None and any(part.rows is not None for part in design.parts.values()):
+            design = None
+        return kind(self._specification, self._parameters(), population, design)
 
     _has_estimates = True
 

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,14 +18,15 @@ _SMALL_JOB = 2**23
 _LOW_SURVIVAL = 1e-4
 
 
-class _Exact(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Exact:
     """Every row, with the methods of `Nodes`. The weights of each draw sum to one."""
 
     rows: Rows
     weights: np.ndarray
     individual: bool
 
-    @property
+    @functools.cached_property
     def moments(self) -> np.ndarray:
         return self.weights.T * self.rows.x
 
@@ -106,8 +108,9 @@ class Average(OnGrid):
         if (shift > -math.log(_LOW_SURVIVAL)).any():
             members = self._exact
         rows, moments = members.rows, members.moments
-        strata, group = np.unique(rows.stratum, return_inverse=True)
-        by_stratum = sparse.csr_array((members.weights[0], (group, np.arange(len(group)))))
+        strata, group = rows.groups
+        starts = np.arange(len(group) + 1)
+        by_stratum = sparse.csc_array((members.weights[0], group, starts))
         by_coef, by_total = (np.zeros((len(a), mix.shape[1])) for a in (fit.coef, fit.hazard.total))
 
         for block in blocks(len(counts), len(group)):

@@ -37,7 +37,7 @@ class Nodes:
 
     def __init__(self, rows: Rows, weights: np.ndarray, count: int) -> None:
         self._population, self._weights, self._count = rows, weights, count
-        self._strata, group = np.unique(rows.stratum, return_inverse=True)
+        self._strata, group = rows.groups
         self._member = (np.arange(len(self._strata))[:, None] == group).astype(float)
         self._ratios, self._rules = self._compress(np.broadcast_to(weights, rows.shape))
         log_ratio = np.tile(np.log(self._ratios), len(self._strata))[None]
@@ -50,7 +50,7 @@ class Nodes:
         # exp(-H exp(value)) is bounded within pi / 2 of the real axis, which sets the rate.
         reach = np.ptp(rows.log_ratio[0], axis=1).max() / 2
         count = 8 * round_up(math.ceil(4 / math.asinh(1.5 / np.clip(reach, 0.1, 1e3))), 4)
-        strata = len(np.unique(rows.stratum))
+        strata = len(rows.groups[0])
         few = count <= _MOST_NODES and strata <= _MOST_STRATA and 2 * count * strata < rows.shape[1]
         plain = len(rows.log_ratio) == 1 and np.isfinite(rows.state.total).all()
         return cls(rows, weights, count) if few and plain and widest_type() == np.float64 else None

@@ -83,6 +83,12 @@ class Rows(OnGrid):
         return [self.fit.position(self._strata, b, counts) for b in range(len(self.ratio))]
 
     @functools.cached_property
+    def groups(self) -> tuple[np.ndarray, np.ndarray]:
+        """The strata that have curves, and the place of each curve's among them."""
+        present = np.bincount(self.stratum) > 0
+        return np.flatnonzero(present), (np.cumsum(present) - 1)[self.stratum]
+
+    @functools.cached_property
     def _strata(self) -> np.ndarray:
         """Curves x 1, or 1 x 1 if they are all of one stratum."""
         return self.stratum[: 1 if np.ptp(self.stratum) == 0 else None, None]
@@ -176,5 +182,5 @@ class OwnSteps(Rows):
 
     def baselines(self) -> tuple[Self, np.ndarray]:
         """A curve with a ratio of 1 for each stratum, and which of them each curve follows."""
-        strata, own = np.unique(self.stratum, return_inverse=True)
+        strata, own = self.groups
         return self.at_ratios(np.zeros(1), strata), own
