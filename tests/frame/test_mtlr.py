@@ -103,7 +103,8 @@ def test_default_cuts_are_quantiles_with_repeats_and_empty_intervals_merged():
 
 
 def test_constant_and_surplus_features_get_the_penalised_fit(fit):
-    more = js.fit(f"{OUTCOME} ~ age + sex + k", LUNG.assign(k=0.1), js.MTLR(CUTS, 0.1))
+    with pytest.warns(js.JaxsurvWarning, match="'k' are constant"):
+        more = js.fit(f"{OUTCOME} ~ age + sex + k", LUNG.assign(k=0.1), js.MTLR(CUTS, 0.1))
     assert_allclose(more.weights(), [*fit.weights().value, [0] * 5], atol=1e-7)
     # Copies of a feature share its weight, so 160 of each need 160 times the penalty.
     copies = (
