@@ -18,6 +18,7 @@ from jaxsurv.numerics.devices import (
     WHOLE,
     check_same_on_hosts,
     device_mesh,
+    gathered,
     place,
     split_among,
 )
@@ -124,7 +125,8 @@ class Batched:
         for start in range(0, items, size):
             chosen = np.minimum(np.arange(start, start + size), items - 1)
             chunk = place(jax.tree.map(operator.itemgetter(chosen), mapped), mesh, SPLIT)
-            parts.append(to_host(self._compile(chunk, shared, mesh)(chunk, shared)[0]))
+            found, _ = self._compile(chunk, shared, mesh)(chunk, shared)
+            parts.append(to_host(gathered(found, mesh)))
         return jax.tree.map(lambda *a: (jnp if is_key(a[0]) else np).concatenate(a)[:items], *parts)
 
     def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:

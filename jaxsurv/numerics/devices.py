@@ -114,10 +114,23 @@ def split_among(function: Callable[[Any, Any], T], mesh: Mesh) -> Callable[..., 
         given = jax.tree.map(lambda a: a if a.size else None, (mapped, shared))
         specs: Any = {"in_specs": (SPLIT, WHOLE), "out_specs": SPLIT}
         found = jax.shard_map(part, mesh=mesh, check_vma=False, **specs)(*given)
-        spec = WHOLE if mesh.is_multi_process else SPLIT
-        return jax.lax.with_sharding_constraint(found, NamedSharding(mesh, spec))
+        return jax.lax.with_sharding_constraint(found, NamedSharding(mesh, SPLIT))
 
     return sharded
+
+
+def gathered(tree: T, mesh: Mesh) -> T:
+    """Give every process the whole of each array."""
+    if not mesh.is_multi_process:
+        return tree
+
+    # One at a time: on CPU hosts, JAX 0.12 can deadlock with several exchanges in one program.
+    def gather(array: jax.Array) -> Any:
+        if not array.size:
+            return np.zeros(array.shape, array.dtype)
+        return jax.device_put(array, NamedSharding(mesh, WHOLE)).block_until_ready()
+
+    return jax.tree.map(gather, tree)
 
 
 def exceeds_a_device(tree: Any) -> bool:
