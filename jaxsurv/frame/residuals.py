@@ -34,7 +34,7 @@ def transformed(law: Distribution, y: Surv) -> Surv:
 def expected_events(totals: Surv) -> np.ndarray:
     """From `transformed` outcomes. An interval gets the mean of the exponential law within it."""
     if not totals.has_intervals:
-        return totals.lower
+        return totals.lower.copy()
     width = np.where(totals.event, totals.upper - totals.lower, 0)
     with np.errstate(over="ignore", invalid="ignore"):
         return totals.lower + np.where(width > 0, 1 - width / np.expm1(width), 0)

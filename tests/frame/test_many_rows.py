@@ -1,5 +1,7 @@
 """The short cuts that large jobs take give the answers of small jobs."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,3 +103,17 @@ def test_results_that_cannot_be_held_are_refused_before_any_work():
     ):
         with pytest.raises(ValueError, match=r"An array of \d+ x .* GB; the limit is .* fewer"):
             ask()
+
+
+@pytest.mark.parametrize("cluster", ["", "+ cluster(id)"])
+def test_limits_of_groups_that_die_out_or_have_no_events_are_first_crossings(cluster, monkeypatch):
+    rng, data = np.random.default_rng(0), messy_cohort(0, 3000)
+    data = data.assign(time=rng.exponential(size=3000), site=np.arange(3000) % 10)
+    data = data.assign(start=data.time * rng.random(3000) * (data.index > 99), event=data.site != 4)
+    with warnings.catch_warnings(action="ignore"):
+        fit = js.fit(f"Surv(start, time, event) ~ site {cluster}", data, js.KaplanMeier())
+    found = []
+    for cells in (1, 2**26):
+        monkeypatch.setattr("jaxsurv.estimands.steps.verbs.BLOCK_CELLS", cells)
+        found.append(fit.quantile([0.05, 0.5, 0.9, 0.98, 0.995]).interval())
+    assert_array_equal(*found)
